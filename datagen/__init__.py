@@ -1,0 +1,1 @@
+"""Search logs and titles to training sets. No torch."""

@@ -1,0 +1,24 @@
+"""Text-to-picture search: everything that a deployed index needs."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Nothing leaves the machine but model downloads. Both libraries read these as they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from retrieval.errors import IndexBusy, InputError
+    from retrieval.index import Index
+    from retrieval.ranking import Hit
+
+__all__ = ["Hit", "Index", "IndexBusy", "InputError"]
+_HOMES = {"Hit": "ranking", "Index": "index", "IndexBusy": "errors", "InputError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `clicksight --help` stays quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'retrieval' has no attribute {name!r}")
+    return getattr(import_module(f"retrieval.{_HOMES[name]}"), name)

@@ -1,0 +1,57 @@
+"""The `clicksight` command. Each package holds its own commands; they are named here and imported on use."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from retrieval.console import printable
+from retrieval.errors import InputError
+
+_COMMANDS = {
+    "index": ("retrieval.commands:index", "Bring the index up to date with a folder of pictures."),
+    "search": ("retrieval.commands:search", "Find pictures by text, by picture, or both."),
+    "train": ("training.commands:train", "Learn from clicks and titles; publish if search gets better."),
+    "eval": ("retrieval.evaluation.commands:evaluate", "Score and compare on judgments, captions or a log."),
+    "triplets": ("datagen.commands:triplets", "Write the training set, with its hard negatives."),
+    "status": ("retrieval.commands:status", "List the generations."),
+    "publish": ("retrieval.commands:publish", "Make a generation live."),
+    "rollback": ("retrieval.commands:rollback", "Go back one generation."),
+    "demo": ("training.commands:demo", "Run the whole loop on sample pictures."),
+}
+
+app = App(
+    name="clicksight",
+    help="Text-to-picture search that learns from its users.",
+    version=lambda: version("clicksight"),
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+)
+for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
+    app.command(target, name=name, help=summary, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    log, handler = logging.getLogger("clicksight"), logging.StreamHandler()
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    try:
+        code = app(arguments, exit_on_error=False, print_error=False) or 0
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except CycloptsError as error:
+        message, code = f"{error} See `clicksight --help`.", 2
+    except InputError as error:
+        message, code = str(error), error.exit_code
+    except OSError as error:
+        message, code = f"{error.filename or 'A file'} cannot be used: {error.strerror or error}; check permissions and free space.", 2
+    except KeyboardInterrupt:
+        message, code = "Stopped. What was encoded is kept, and the next run goes on from there.", 130
+    print(f"clicksight: {printable(message)}", file=sys.stderr)
+    return code

@@ -1,0 +1,150 @@
+"""The encoder seam: pictures or texts in, unit vectors out."""
+
+import os
+import shutil
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from retrieval.encoding.backbones import Backbone, runtime_folder
+from retrieval.encoding.sessions import CORES, open_session
+from retrieval.encoding.tokens import Tokenizer
+from retrieval.reading.pictures import Source, Unreadable, read_pixels
+
+PICTURES, TEXTS, OTHER_LANGUAGES = "pictures", "texts", "other-languages"  # the towers
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32, copy=False)
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+
+
+class Encoder(ABC):
+    picture_batch: int
+    text_batch: int
+
+    def __init__(self, backbone: Backbone) -> None:
+        self.backbone = backbone
+
+    @abstractmethod
+    def run(self, tower: str, inputs: np.ndarray, alone: bool) -> np.ndarray:
+        """Run one batch. `alone` says that no other batch is being run beside it."""
+
+    def pictures(self, items: Sequence[Source]) -> Iterator[np.ndarray | Unreadable]:
+        """Yield each picture's feature, or why it has none, in order. Decoding overlaps inference."""
+
+        def decode(item: Source) -> np.ndarray | Unreadable:
+            try:
+                return read_pixels(item, self.backbone.framing)
+            except Unreadable as problem:
+                return problem
+
+        def encode(batch: Sequence[Source]) -> list[np.ndarray | Unreadable]:
+            decoded = [decode(item) for item in batch]
+            good = [pixels for pixels in decoded if isinstance(pixels, np.ndarray)]
+            features = iter(unit(self.run(PICTURES, np.stack(good), len(items) == 1)) if good else ())
+            return [next(features) if isinstance(pixels, np.ndarray) else pixels for pixels in decoded]
+
+        for results in _side_by_side(encode, _batches(items, self.picture_batch)):
+            yield from results
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Return [texts, dimensions]."""
+        rows_by_tower: dict[str, list[int]] = {}
+        for row in sorted(range(len(texts)), key=lambda row: len(texts[row])):  # like lengths need little padding
+            rows_by_tower.setdefault(self._tower_for(texts[row]), []).append(row)
+        jobs = [(tower, batch) for tower, rows in rows_by_tower.items() for batch in _batches(rows, self.text_batch)]
+
+        def encode(job: tuple[str, Sequence[int]]) -> np.ndarray:
+            tower, rows = job
+            return self.run(tower, self._tokenizers[tower]([texts[row] for row in rows]), len(jobs) == 1)
+
+        features = np.empty((len(texts), self.backbone.dimensions), np.float32)
+        for (_, rows), encoded in zip(jobs, _side_by_side(encode, jobs), strict=True):
+            features[list(rows)] = encoded
+        return unit(features)
+
+    def cuts(self, text: str) -> bool:
+        """Whether only the start of this text is read."""
+        return self._tokenizers[self._tower_for(text)].cuts(text)
+
+    @cached_property
+    def _tokenizers(self) -> dict[str, Tokenizer]:
+        folder = runtime_folder(self.backbone)
+        return {tower: Tokenizer(folder / f"{tower}.json", how) for tower, how in self.backbone.tokenising.items()}
+
+    def _tower_for(self, text: str) -> str:
+        """An English vocabulary spells English in fewer pieces than a multilingual one, and other languages in more."""
+        if len(self._tokenizers) == 1:
+            return TEXTS
+        return min((TEXTS, OTHER_LANGUAGES), key=lambda tower: self._tokenizers[tower].count(text))
+
+
+class CpuEncoder(Encoder):
+    """ONNX Runtime in int8. A lone query gets every core; bulk work runs one stream on each."""
+
+    picture_batch = 1
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__(backbone)
+        # Padded towers may share one int8 scale within a batch, and a text's feature must not depend on its neighbours.
+        self.text_batch = 1 if backbone.tokenising[TEXTS].padded else 16
+        self._sessions: dict[tuple[str, bool], Any] = {}
+        self._opening = threading.Lock()
+
+    def run(self, tower: str, inputs: np.ndarray, alone: bool) -> np.ndarray:
+        with self._opening:
+            if (tower, alone) not in self._sessions:
+                file = runtime_folder(self.backbone) / f"{tower}.onnx"
+                self._sessions[tower, alone] = open_session(file, min(CORES, 8) if alone else 1)
+        return self._sessions[tower, alone].run(None, {"input": inputs})[0]
+
+
+def bulk_encoder(backbone: Backbone) -> Encoder:
+    """The encoder for `index` and `train`: torch where there is a GPU, else the CPU runtime."""
+    device = accelerator()
+    if device is None:
+        return CpuEncoder(backbone)
+    from retrieval.encoding.accelerated import TorchEncoder
+
+    return TorchEncoder(backbone, device)
+
+
+def accelerator() -> str | None:
+    """The torch device of a usable GPU, or what CLICKSIGHT_DEVICE names."""
+    if chosen := os.environ.get("CLICKSIGHT_DEVICE"):
+        return None if chosen == "cpu" else chosen
+    if not (sys.platform == "darwin" or shutil.which("nvidia-smi") or os.path.exists("/dev/nvidiactl")):
+        return None  # spares the seconds that importing torch takes
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
+
+
+def _batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _side_by_side(work: Callable[[Item], Result], jobs: Sequence[Item]) -> Iterable[Result]:
+    """Map in order on a thread per core, running only a little ahead of the reader."""
+    if len(jobs) < 2:
+        yield from map(work, jobs)
+        return
+    with ThreadPoolExecutor(CORES) as pool:
+        running: deque[Future[Result]] = deque()
+        for job in jobs:
+            running.append(pool.submit(work, job))
+            if len(running) > 3 * CORES:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

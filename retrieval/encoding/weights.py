@@ -1,0 +1,102 @@
+"""Finds a backbone's files, on this machine if they are here and else on the Hugging Face hub."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import open_clip
+from huggingface_hub import snapshot_download
+
+from retrieval.encoding.backbones import FAST, LOCAL, Backbone, fingerprint_of
+from retrieval.errors import InputError
+from retrieval.progress import log
+
+CONFIG, CHECKPOINT, TOKENIZER = "open_clip_config.json", "open_clip_model.safetensors", "tokenizer.json"
+# Text towers for other languages than English, each distilled to a backbone's own.
+MULTILINGUAL = {FAST: "sentence-transformers/clip-ViT-B-32-multilingual-v1"}
+_MULTILINGUAL_FILES = (
+    *("model.safetensors", "config.json", "modules.json", "sentence_bert_config.json"),
+    *(TOKENIZER, "tokenizer_config.json", "1_Pooling/config.json", "2_Dense/config.json", "2_Dense/model.safetensors"),
+)
+
+
+@dataclass(frozen=True)
+class Weights:
+    name: str
+    revision: str | None
+    folder: Path  # in open_clip's layout
+    config: dict[str, Any]
+    tokenizer: Path | None  # None for CLIP's own, which open_clip ships
+    multilingual: Path | None
+
+    @cached_property
+    def fingerprints(self) -> tuple[str, str]:
+        """Of the picture and of the text side: the weights, and all that is done to an input first."""
+        pictures = fingerprint_of(_digest(self.folder / CHECKPOINT), self.config)
+        extra = [self.tokenizer, self.multilingual and self.multilingual / "model.safetensors"]
+        return pictures, fingerprint_of(pictures, [_digest(file) for file in extra if file])
+
+
+def fetch(name: str, expected: Backbone | None = None) -> Weights:
+    """Return the files of a backbone; with `expected`, exactly those that an index was built with."""
+    if name.startswith(LOCAL):
+        folder, revision = Path(name.removeprefix(LOCAL)), None
+        if not ((folder / CONFIG).exists() and (folder / CHECKPOINT).exists()):
+            raise InputError(f"{folder} is not an open_clip model; it needs {CONFIG} and {CHECKPOINT}.")
+    else:
+        folder = _download(_repository(name), (CONFIG, CHECKPOINT), expected.revision if expected else None)
+        revision = folder.name
+    config = json.loads((folder / CONFIG).read_text())
+    tokenizer = None
+    if repository := config["model_cfg"]["text_cfg"].get("hf_tokenizer_name"):
+        tokenizer = (folder if (folder / TOKENIZER).exists() else _download(repository, (TOKENIZER,))) / TOKENIZER
+    multilingual = _download(MULTILINGUAL[name], _MULTILINGUAL_FILES) if name in MULTILINGUAL else None
+    weights = Weights(name, revision, folder, config, tokenizer, multilingual)
+    if expected and weights.fingerprints != (expected.picture_fingerprint, expected.text_fingerprint):
+        raise InputError(
+            f"The weights of {name} are not those that this index was built with; "
+            f"restore them, or encode the pictures again with `clicksight index --model {name}`."
+        )
+    return weights
+
+
+def _repository(name: str) -> str:
+    if name.startswith("hf-hub:"):
+        return name.removeprefix("hf-hub:")
+    architecture, _, tag = name.partition("/")
+    tags = open_clip.list_pretrained_tags_by_model(architecture)
+    if not tags:
+        raise InputError(
+            f"{name!r} is neither a model folder nor a backbone; give `default`, `fast`, "
+            "an open_clip name such as ViT-B-32/laion2b_s34b_b79k, or hf-hub:OWNER/NAME."
+        )
+    settings = open_clip.get_pretrained_cfg(architecture, tag or (tags[0] if len(tags) == 1 else ""))
+    if not settings.get("hf_hub"):
+        raise InputError(f"{name!r} names no weights on the hub; give {architecture}/TAG with one of {', '.join(tags)}.")
+    return "/".join(settings["hf_hub"].split("/")[:2])
+
+
+def _download(repository: str, files: tuple[str, ...], revision: str | None = None) -> Path:
+    cause = f"it has no {' or no '.join(files)}, and pickled weights are never loaded"
+    for offline in (True, False):
+        if not offline:
+            log.info("Downloading %s from huggingface.co; this happens once.", repository)
+        try:
+            found = snapshot_download(repository, revision=revision, allow_patterns=list(files), local_files_only=offline)
+        except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
+            cause = cause if offline else f"{type(error).__name__}: {str(error).splitlines()[0][:120]}"
+            continue
+        if all((Path(found) / file).exists() for file in files):
+            return Path(found)
+    raise InputError(
+        f"The model {repository} could not be downloaded from huggingface.co ({cause}); check the name and the "
+        "network, or copy the Hugging Face cache from a machine that has it and point HF_HOME at the copy."
+    )
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

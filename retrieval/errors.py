@@ -1,0 +1,13 @@
+"""Errors that a user can act on. The command line prints them as one sentence."""
+
+
+class InputError(Exception):
+    """A mistake in a file, an option or a name; the message gives the place and the remedy."""
+
+    exit_code = 2
+
+
+class IndexBusy(InputError):
+    """Another process is writing to the index."""
+
+    exit_code = 3

@@ -1,0 +1,85 @@
+"""The `eval` command."""
+
+from pathlib import Path
+
+from retrieval.console import IndexOption, JsonOption, print_json, print_table
+from retrieval.errors import InputError
+from retrieval.evaluation.comparison import Comparison
+from retrieval.evaluation.metrics import METRICS, NDCG, Estimate
+from retrieval.evaluation.report import write_report
+from retrieval.evaluation.systems import find_system
+from retrieval.index import Index
+from retrieval.indexing.generation import Generation
+from retrieval.reading.judgments import read_judged
+from retrieval.reading.times import moment_of
+from retrieval.reading.trec import write_run
+
+
+def evaluate(
+    *files: Path,
+    system: str = "live",
+    against: list[str] | None = None,
+    topics: Path | None = None,
+    since: str | None = None,
+    run_out: Path | None = None,
+    report: Path | None = None,
+    fail_on_regression: bool = False,
+    at: IndexOption = None,
+    as_json: JsonOption = False,
+) -> int:
+    """Score the index, through the code that serves users, and compare it with other systems.
+
+    Args:
+        files: Judgments, captions, TREC qrels, or search logs.
+        system: What to score: live (the default), previous, a generation's number, untrained, bm25, a model folder or a TREC run.
+        against: A system to compare with; may be repeated.
+        topics: The query texts for TREC qrels.
+        since: For a log, the first date to score on; by default, just after the last search that was trained on.
+        run_out: Write the ranking here as a TREC run.
+        report: Write an HTML page here, with plots and pictures.
+        fail_on_regression: Exit with 1 if nDCG@10 is significantly below that of a system compared with.
+    """
+    if not files:
+        raise InputError("There is nothing to score on; give a file of judgments, captions or searches.")
+    for out in filter(None, (run_out, report)):
+        if out.is_dir() or out.resolve() in {path.resolve() for path in (*files, topics) if path}:
+            raise InputError(f"{out} is a folder or an input of this command; write to another file.")
+    folder = Index.open(at).folder
+    subject = find_system(system, Generation(folder, folder.live()))
+    if fail_on_regression and not against:
+        is_live = subject.generation.number == folder.live() and subject.name.startswith("generation")
+        against = ["live" if not is_live else "previous" if len(folder.manifest().history) > 1 else "untrained"]
+    systems = [subject, *(find_system(name, subject.generation) for name in against or [])]
+    trained_until = max((s.model.trained_until or 0 for s in systems if s.model), default=0)
+    start = moment_of(since) or (trained_until + 1e-3 if trained_until else None)
+    comparison = Comparison.of(read_judged(files, subject.generation.names, topics, start), systems)
+    if run_out:
+        write_run(run_out, {query.id: hits for query, hits in zip(comparison.queries, comparison.subject.hits, strict=True)})
+    if report:
+        write_report(comparison, files[0].name, report)
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        _print(comparison)
+    return int(fail_on_regression and comparison.regression)
+
+
+def _print(comparison: Comparison) -> None:
+    results = [comparison.subject, *comparison.others]
+    names = [result.system.name for result in results]
+
+    def cell(estimate: Estimate) -> str:
+        return f"{estimate.mean:.3f} ± {estimate.high - estimate.mean:.3f}"
+
+    rows = [[metric, *(cell(Estimate.of(result.values[metric])) for result in results)] for metric in METRICS]
+    print_table([f"{len(comparison.queries):,} queries", *names], rows)
+    print()
+    groups = [
+        [name, len(members), *(float(result.values[NDCG][members].mean()) for result in results)]
+        for name, members in comparison.groups.items()
+    ]
+    print_table([f"{NDCG} by group", "queries", *names], groups)
+    for other in comparison.others:
+        gain = comparison.gain(other)
+        verdict = "better" if gain.low > 0 else "WORSE" if gain.high < 0 else "no clear difference"
+        print(f"\nAgainst {other.system.name}: {verdict}; {NDCG} {gain.mean:+.3f} ({gain.low:+.3f} to {gain.high:+.3f}, p = {gain.p:.2g}).")

@@ -1,0 +1,144 @@
+"""Writes generations, makes them live, and clears away old ones. The caller holds the index's lock."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from retrieval.durable import discard, staged
+from retrieval.errors import InputError
+from retrieval.indexing.features import FeatureStore
+from retrieval.indexing.folder import IndexFolder
+from retrieval.indexing.generation import RECORD, TABLE, TITLE_TERMS, Generation, Record
+from retrieval.matching import TitleTerms, title_vector
+from retrieval.model import Model
+from retrieval.progress import progress
+from retrieval.ranking import payload
+from retrieval.stores.contract import PartMissing, Point, Store
+
+KEPT = 5  # generations to roll back to, the live one included; and as many of the newest, live or not
+CONTENT = ("id", "key", "title", "title_language", "rows")  # all that a picture's point is made from
+_MOST_CHANGES, _MOST_CHANGED_SHARE = 5000, 0.1  # beyond either, all points are written afresh
+_FEATURES_AT_ONCE, _POINTS_AT_ONCE = 65_536, 1024
+
+
+def write_generation(
+    folder: IndexFolder, table: pl.DataFrame, model: Model, source: str, qdrant: str | None, after: Generation | None
+) -> Generation:
+    """Write a generation without making it live. It shares the points of `after` where few have changed."""
+    store, features = folder.store(qdrant), folder.picture_features(model.backbone)
+    name = model.digest()
+    if not folder.model_path(name).exists():
+        model.save(folder.model_path(name))
+    table = table.drop("point", strict=False)
+    hidden = None
+    if after and store.layered and (after.record.model, after.record.qdrant) == (name, qdrant):
+        earlier = after.table.select(*CONTENT, "point")
+        table = table.join(earlier, on=CONTENT, how="left", nulls_equal=True, maintain_order="left")
+        gone = np.setdiff1d(np.arange(after.record.base_size), table["point"].drop_nulls().to_numpy())
+        if len(gone) + table["point"].null_count() <= min(_MOST_CHANGES, _MOST_CHANGED_SHARE * len(table)):
+            hidden = gone.tolist()
+    if after and hidden is not None:
+        new = table.filter(pl.col("point").is_null())
+        base, size, changes = after.record.base, after.record.base_size, write_part(store, new, model, features) if len(new) else None
+    else:
+        table = table.with_columns(point=pl.int_range(pl.len()))
+        base, size, changes = write_part(store, table, model, features), len(table), None
+
+    titled = table.filter(pl.col("title").is_not_null())
+    record = Record(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        model=name,
+        source=source,
+        qdrant=qdrant,
+        pictures=len(table),
+        titles=len(titled),
+        languages=sorted(titled["title_language"].unique()),
+        fields=sorted({field for cells in table["rows"].explode().drop_nulls().unique() for field in json.loads(cells)}),
+        base=base,
+        base_size=size,
+        hidden=hidden or [],
+        changes=changes,
+    )
+    ids, counts = np.unique(titled["terms"].explode().drop_nulls().to_numpy(), return_counts=True)
+    number = max(folder.generation_numbers(), default=0) + 1
+    with staged(folder.generation_path(number)) as draft:
+        draft.mkdir()
+        table.write_parquet(draft / TABLE)
+        TitleTerms(ids, counts, record.titles, record.languages).save(draft / TITLE_TERMS)
+        (draft / RECORD).write_text(json.dumps(asdict(record)))
+    return Generation(folder, number)
+
+
+def with_model(generation: Generation, model: Model) -> Generation:
+    """Write the same pictures afresh under this model, from their stored features."""
+    record = generation.record
+    return write_generation(generation.folder, generation.table, model, record.source, record.qdrant, None)
+
+
+def write_part(store: Store, table: pl.DataFrame, model: Model, features: FeatureStore) -> str:
+    def batches() -> Iterator[list[Point]]:
+        with progress("Writing vectors", len(table), "pictures") as advance:
+            for chunk in table.with_row_index("number").iter_slices(_FEATURES_AT_ONCE):
+                stored = features.get(chunk["key"].to_list())
+                for start in range(0, len(chunk), _POINTS_AT_ONCE):
+                    rows = chunk.slice(start, _POINTS_AT_ONCE).select("number", "id", "title", "terms", "rows")
+                    vectors = model.pictures(stored[start : start + _POINTS_AT_ONCE])
+                    yield [
+                        Point(number, vector, title_vector(terms or []), payload(picture, title, cells or []))
+                        for (number, picture, title, terms, cells), vector in zip(rows.iter_rows(), vectors, strict=True)
+                    ]
+                    advance(len(rows))
+
+    name = uuid.uuid4().hex[:12]
+    store.write(name, model.width, len(table), batches())
+    return name
+
+
+def is_whole(generation: Generation) -> bool:
+    record = generation.record
+    try:
+        for part in filter(None, (record.base, record.changes)):
+            generation.folder.store(record.qdrant).open(part)
+    except PartMissing:
+        return False
+    return True
+
+
+def publish(generation: Generation, history: list[int] | None = None) -> Generation:
+    """Make a generation live, after those in `history`. If its points are lost, a rewritten copy goes live."""
+    folder = generation.folder
+    earlier = [n for n in (folder.manifest().history if history is None else history) if n != generation.number]
+    if not is_whole(generation):
+        generation = with_model(generation, generation.model)
+    folder.store(generation.record.qdrant).announce(generation.record.base)
+    folder.save(replace(folder.manifest(), history=[*earlier, generation.number][-KEPT:]))
+    clear_old(folder)
+    return generation
+
+
+def roll_back(folder: IndexFolder) -> Generation:
+    *earlier, live = folder.manifest().history or [folder.live()]
+    if not earlier:
+        raise InputError(f"No generation is kept from before {live}; `clicksight status` lists those there are.")
+    return publish(Generation(folder, earlier[-1]), earlier[:-1])
+
+
+def clear_old(folder: IndexFolder) -> None:
+    numbers = folder.generation_numbers()
+    keep = {*folder.manifest().history, *numbers[-KEPT:]}
+    records = {number: Generation(folder, number).record for number in numbers}
+    kept = [record for number, record in records.items() if number in keep]
+    for number in records.keys() - keep:
+        discard(folder.generation_path(number))
+    for model in folder.model_path("").glob("[!.]*"):
+        if all(record.model != model.name for record in kept):
+            discard(model)
+    for url in {record.qdrant for record in records.values()}:
+        with suppress(InputError):  # a server that is no longer used may be gone
+            folder.store(url).keep_only({part for r in kept for part in (r.base, r.changes) if part})

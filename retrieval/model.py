@@ -1,0 +1,201 @@
+"""A model: a backbone, and what was learned on top of it.
+
+    score = backbone cosine + trust * (strength * learned cosine - hubs * hubness) + title match
+
+The learned space is stored beside the backbone's instead of replacing it. `trust` falls to zero for a query whose
+terms training never met, and such a query then ranks exactly as it did untrained.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from retrieval.durable import discard, staged
+from retrieval.encoding.backbones import Backbone
+from retrieval.errors import InputError
+from retrieval.heads import WEIGHTS, head
+from retrieval.matching import term_ids
+from retrieval.stores.contract import Sparse
+from retrieval.terms import terms
+
+FORMAT = 1
+SETTINGS, TENSORS = "model.json", "model.safetensors"
+TITLE_WEIGHT = 0.08  # of a title with all of a query's terms, in cosine, until clicks say otherwise
+_HUB_NEIGHBOURS = 32
+
+
+@dataclass(frozen=True)
+class Mix:
+    """How much each part of the score counts. Training chooses these on held-out data."""
+
+    strength: float = 0
+    hubs: float = 0
+    titles: float = TITLE_WEIGHT
+    links: float = 0
+    tolerance: float = 0.2  # the share of unknown terms at which trust reaches zero
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    backbone: Backbone
+    mix: Mix = Mix()
+    tensors: dict[str, np.ndarray] = field(default_factory=dict)  # described in docs/storage.md
+    languages: Sequence[str] = ()  # trained on
+    trained_until: float | None = None  # the time of the last search trained on
+
+    @property
+    def trained(self) -> bool:
+        return bool(self.tensors)
+
+    @property
+    def width(self) -> int:
+        return self.backbone.dimensions + (self.tensors["text.skip"].shape[1] + 1 if self.trained else 0)
+
+    def pictures(self, features: np.ndarray) -> np.ndarray:
+        """[n, width]: the feature, the learned vector, and how much the picture is a hub."""
+        features = features.astype(np.float32)
+        if not self.trained:
+            return features
+        plain, learned = self.hubness(features)
+        return np.column_stack([features, self.learned("picture", features), plain + self.mix.strength * learned])
+
+    def queries(self, features: np.ndarray, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """[n, width], and the trust in each."""
+        features = features.astype(np.float32)
+        if not self.trained:
+            return features, np.zeros(len(texts))
+        trust = self.trust(self.unknown_shares(texts))
+        learned = np.column_stack([self.mix.strength * self.learned("text", features), np.full(len(texts), -self.mix.hubs)])
+        return np.column_stack([features, trust[:, None] * learned]).astype(np.float32), trust
+
+    def like(self, feature: np.ndarray) -> np.ndarray:
+        """Pictures are compared with each other as the backbone sees them."""
+        return np.pad(feature.astype(np.float32), (0, self.width - len(feature)))
+
+    def title_query(self, text: str, shares: Sparse, trust: float) -> Sparse:
+        """Weigh a query's own terms, and add the title terms that clicks have linked to them."""
+        weight = TITLE_WEIGHT + trust * (self.mix.titles - TITLE_WEIGHT)
+        query = {term: weight * share for term, share in shares.items()}
+        if trust and self.mix.links:
+            for term, link in self.linked(text).items():
+                query[term] = query.get(term, 0) + trust * self.mix.links * link
+        return query
+
+    def learned(self, tower: str, features: np.ndarray) -> np.ndarray:
+        return head(features, {name: self.tensors[f"{tower}.{name}"] for name in WEIGHTS})
+
+    def hubness(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each picture's mean cosine to its nearest training texts, in the backbone's space and in the learned one."""
+        spaces = zip((features, self.learned("picture", features)), self._hub_texts, strict=True)
+        count = min(_HUB_NEIGHBOURS, len(self._hub_texts[0]))
+        plain, learned = (np.partition(pictures @ texts.T, -count)[:, -count:].mean(axis=1) for pictures, texts in spaces)
+        return plain, learned
+
+    def unknown_shares(self, texts: Sequence[str]) -> np.ndarray:
+        return np.array([self._reading(text)[0] for text in texts])
+
+    def trust(self, unknown_shares: np.ndarray) -> np.ndarray:
+        return (1 - unknown_shares / self.mix.tolerance).clip(0, 1)
+
+    def linked(self, text: str) -> Sparse:
+        links: Sparse = {}
+        sources, targets, weights = (self.tensors[f"links.{name}"] for name in ("query", "title", "weight"))
+        ids = np.array(self._reading(text)[1], np.uint32)
+        for start, end in zip(sources.searchsorted(ids), sources.searchsorted(ids, "right"), strict=True):
+            for term, weight in zip(targets[start:end].tolist(), weights[start:end].tolist(), strict=True):
+                links[term] = links.get(term, 0) + weight
+        return links
+
+    def has_seen(self, text: str) -> bool:
+        """Whether a text with just these terms was trained on."""
+        return self.trained and any(text_id(terms(text, language)) in self._seen for language in self.languages)
+
+    def require_fit(self, backbone: Backbone, name: str, remedy: str) -> None:
+        if self.backbone.fingerprint != backbone.fingerprint:
+            raise InputError(
+                f"The model {name} is for {self.backbone.name} ({self.backbone.fingerprint}), but the index holds "
+                f"features of {backbone.name} ({backbone.fingerprint}); {remedy}."
+            )
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps(self._settings(), sort_keys=True).encode())
+        for name in sorted(self.tensors):
+            digest.update(self.tensors[name].tobytes())
+        return digest.hexdigest()[:12]
+
+    def save(self, folder: Path) -> None:
+        self.require_free(folder)
+        with staged(folder) as draft:
+            draft.mkdir()
+            (draft / SETTINGS).write_text(json.dumps(self._settings(), indent=1))
+            (draft / TENSORS).write_bytes(save({name: np.ascontiguousarray(t) for name, t in self.tensors.items()}))
+            discard(folder)
+
+    @staticmethod
+    def require_free(folder: Path) -> None:
+        """A model may replace another, and nothing else."""
+        names = {path.name for path in folder.glob("*")}
+        if folder.is_file() or (names and not (names == {SETTINGS, TENSORS} and "clicksight" in (folder / SETTINGS).read_text())):
+            raise InputError(f"{folder} holds other things than a model; give --out a new or empty folder.")
+
+    @staticmethod
+    def is_at(folder: Path) -> bool:
+        return (folder / SETTINGS).is_file()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        try:
+            settings = json.loads((folder / SETTINGS).read_text())
+            if (found := settings["clicksight_model_format"]) != FORMAT:
+                raise InputError(f"The model {folder} has format {found} and this Clicksight reads {FORMAT}; upgrade Clicksight.")
+            backbone, tensors = Backbone.from_json(settings["backbone"]), load_file(folder / TENSORS)
+            return cls(backbone, Mix(**settings["mix"]), tensors, settings["languages"], settings["trained_until"])
+        except (OSError, ValueError, KeyError, TypeError, SafetensorError):
+            raise InputError(f"{folder} is not a whole model folder; write one with `clicksight train --out`.") from None
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "clicksight_model_format": FORMAT,
+            "backbone": self.backbone.to_json(),
+            "mix": asdict(self.mix),
+            "languages": list(self.languages),
+            "trained_until": self.trained_until,
+        }
+
+    def _reading(self, text: str) -> tuple[float, list[int]]:
+        """The share of unknown terms, and the terms, in the trained language that knows most of them."""
+        readings = [(1.0, list[int]())]
+        for language in self.languages:
+            if ids := known_ids(terms(text, language), language):
+                readings.append((sum(term not in self._known for term in ids) / len(ids), ids))
+        return min(readings)
+
+    @cached_property
+    def _known(self) -> frozenset[int]:
+        return frozenset(self.tensors["known_terms"].tolist())
+
+    @cached_property
+    def _seen(self) -> frozenset[int]:
+        return frozenset(self.tensors["seen_texts"].tolist())
+
+    @cached_property
+    def _hub_texts(self) -> tuple[np.ndarray, np.ndarray]:
+        features = self.tensors["hub_texts"].astype(np.float32)
+        return features, self.learned("text", features)
+
+
+def known_ids(words: Sequence[str], language: str) -> list[int]:
+    """Ids of query terms. German "Rock" is not English "rock"."""
+    return term_ids(f"{language} {word}" for word in words)
+
+
+def text_id(words: Sequence[str]) -> int:
+    return int.from_bytes(hashlib.sha256(" ".join(sorted(words)).encode()).digest()[:7])

@@ -1,0 +1,118 @@
+"""Turns queries into requests to the store, and its answers into hits."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from retrieval.encoding.encoder import unit
+from retrieval.errors import InputError
+from retrieval.indexing.generation import Generation
+from retrieval.model import Model
+from retrieval.stores.contract import WHERE, Part, Request
+
+MOST_HITS = 10_000
+_TITLED, _UNTITLED = "+titled", "+untitled"  # filter values that no catalogue cell can give, as they lack "="
+_PEERS = 10
+
+Where = Mapping[str, object]  # a field's value, or a list of values of which any will do
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    score: float
+    title: str | None
+    fields: dict[str, str]
+
+
+def payload(picture: str, title: str | None, rows: Sequence[str]) -> dict[str, Any]:
+    """What is stored with a point. Of several catalogue rows the first is shown, and all can be filtered on."""
+    cells = [json.loads(row) for row in rows]
+    values = {_filter_value(field, value) for row in cells for field, value in row.items()}
+    where = [*sorted(values), _TITLED if title else _UNTITLED]
+    return {"id": picture, "title": title, "fields": cells[0] if cells else {}, WHERE: where}
+
+
+class Ranker:
+    """One generation's pictures under one model: the generation's own unless another is given with its parts."""
+
+    def __init__(self, generation: Generation, model: Model | None = None, parts: Sequence[Part] = ()) -> None:
+        self.generation, self.model = generation, model or generation.model
+        record = generation.record
+        if not parts:
+            store = generation.folder.store(record.qdrant)
+            parts = [store.open(record.base, record.hidden), *([store.open(record.changes)] if record.changes else [])]
+        self._parts, self._title_terms = parts, generation.title_terms
+
+    def rank(
+        self, texts: Sequence[str], features: np.ndarray, k: int, where: Where | None = None, like: np.ndarray | None = None
+    ) -> list[list[Hit]]:
+        """Rank for texts and their features; with `like`, a picture's feature, for each text and that picture."""
+        vectors, trust = self.model.queries(features, texts)
+        share = 1.0
+        if like is not None:
+            # Pictures resemble each other far more than they do texts, so equal parts would drown the text.
+            vectors, share = unit(vectors + 0.35 * self.model.like(like)), 0.5
+        groups = self._groups(k, where)
+        titles = [self._title_query(text, trusted, share) for text, trusted in zip(texts, trust, strict=True)]
+        return self._answer([Request(vector, title, k, groups) for vector, title in zip(vectors, titles, strict=True)])
+
+    def rank_like(self, feature: np.ndarray, k: int, where: Where | None = None) -> list[Hit]:
+        return self._answer([Request(self.model.like(feature), {}, k, self._groups(k, where))])[0]
+
+    def _title_query(self, text: str, trust: float, share: float) -> dict[int, float]:
+        if not self.generation.record.titles:
+            return {}
+        weights = self.model.title_query(text, self._title_terms.query_vector(text), float(trust))
+        return {term: share * weight for term, weight in weights.items()}
+
+    def _groups(self, k: int, where: Where | None) -> list[list[str]]:
+        if not 1 <= k <= MOST_HITS:
+            raise InputError(f"k is {k}; ask for 1 to {MOST_HITS:,} hits.")
+        fields, groups = self.generation.record.fields, {}
+        for field, wanted in (where or {}).items():
+            name = field.strip().casefold()
+            if name not in map(str.casefold, fields):
+                remedy = f"filter on one of {', '.join(fields)}" if fields else "give `index` a --catalog with that column"
+                raise InputError(f"The index has no field {field!r}; {remedy}.")
+            values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
+            groups.setdefault(name, []).extend(_filter_value(name, str(value)) for value in values)
+        return list(groups.values())
+
+    def _answer(self, requests: list[Request]) -> list[list[Hit]]:
+        record = self.generation.record
+        if 0 < record.titles < record.pictures:
+            return [self._answer_mixed(request) if request.title else self._ask([request])[0] for request in requests]
+        return self._ask(requests)
+
+    def _answer_mixed(self, request: Request) -> list[Hit]:
+        """Pictures without a title get the title score of the titled ones that look most like the query."""
+        titled, untitled = [*request.where, [_TITLED]], [*request.where, [_UNTITLED]]
+        with_titles, without, peers = self._ask(
+            [
+                replace(request, where=titled),
+                replace(request, where=untitled, title={}),
+                replace(request, where=titled, title={}, k=_PEERS),
+            ]
+        )
+        matches = [self._title_terms.score(request.title, hit.title or "") for hit in peers]
+        credit = float(np.mean(matches)) if matches else 0.0
+        return _best([*with_titles, *(replace(hit, score=hit.score + credit) for hit in without)], request.k)
+
+    def _ask(self, requests: list[Request]) -> list[list[Hit]]:
+        answers = zip(*(part.search(requests) for part in self._parts), strict=True)
+        return [
+            _best([Hit(held["id"], score, held["title"], held["fields"]) for part in found for score, held in part], request.k)
+            for request, found in zip(requests, answers, strict=True)
+        ]
+
+
+def _best(hits: list[Hit], k: int) -> list[Hit]:
+    return sorted(hits, key=lambda hit: (-hit.score, hit.id))[:k]
+
+
+def _filter_value(field: str, value: str) -> str:
+    return f"{field}={value.strip()}".casefold()

@@ -1,0 +1,82 @@
+"""Finds the picture files below a folder."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from retrieval.errors import InputError
+
+READ = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .apng .webp .gif .bmp .tif .tiff .avif .heic .heif .hif .jp2 .ppm .pgm .pbm .ico".split()
+)
+NOT_READ = frozenset(".svg .psd .eps .ai .jxl .exr .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .xcf .tga".split())
+
+
+@dataclass(frozen=True)
+class Skipped:
+    id: str
+    reason: str
+
+
+@dataclass
+class Listing:
+    files: dict[str, str] = field(default_factory=dict)  # id to a stamp that changes when the file does
+    skipped: list[Skipped] = field(default_factory=list)
+    closed: list[str] = field(default_factory=list)  # prefixes of the ids in folders that could not be read
+
+
+def list_pictures(root: Path) -> Listing:
+    """Hidden files and folders are passed over; links are followed, to each folder once."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder; give the folder that holds the pictures.")
+    listing, visited = Listing(), set()
+    plain, linked = [""], []  # real folders first, so that a picture keeps its id when a link to it appears
+    while plain or linked:
+        prefix = plain.pop() if plain else linked.pop()
+        try:
+            status = (root / prefix).stat()
+            if (status.st_dev, status.st_ino) in visited:
+                continue
+            visited.add((status.st_dev, status.st_ino))
+            entries = sorted(os.scandir(root / prefix), key=lambda entry: entry.name)
+        except OSError as error:
+            listing.closed.append(prefix)
+            listing.skipped.append(Skipped(_printable(prefix), f"folder cannot be read: {error.strerror}"))
+            continue
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir"):
+                continue
+            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                (linked if entry.is_symlink() else plain).append(f"{prefix}{entry.name}/")
+            else:
+                _add(listing, prefix + entry.name, entry)
+    return listing
+
+
+def stamp(status: os.stat_result) -> str:
+    """The change time catches a file replaced by one of the same size and modification time."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _add(listing: Listing, name: str, entry: os.DirEntry[str]) -> None:
+    suffix, reason = os.path.splitext(name)[1].lower(), None
+    if suffix in NOT_READ:
+        reason = f"{suffix} pictures are not read; convert it to JPEG or PNG"
+    elif suffix not in READ:
+        return
+    elif _printable(name) != name:
+        reason = "its name is not valid Unicode; rename it"
+    else:
+        try:
+            if entry.is_file():
+                listing.files[name] = stamp(entry.stat())
+            else:
+                reason = "a broken link, or not a regular file"
+        except OSError as error:
+            reason = error.strerror
+    if reason:
+        listing.skipped.append(Skipped(_printable(name), reason))
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()

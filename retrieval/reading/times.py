@@ -1,0 +1,56 @@
+"""Times as logs spell them, to seconds since 1970. A time without a zone is UTC."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+from dateutil import parser
+
+from retrieval.errors import InputError
+
+_SHORT_DATE = r"^(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}\b"
+
+
+def seconds(text: str, day_first: bool = False) -> float:
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):
+        return (float(text) - 25569) * 86400  # a spreadsheet's count of days
+    if re.fullmatch(r"\d{9,19}(\.\d+)?", text) and len(text) != 14:
+        return float(text) / 1000 ** max(0, (len(text.partition(".")[0]) - 9) // 3)  # or ms, µs, ns
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = parser.parse(text, dayfirst=day_first and bool(re.match(_SHORT_DATE, text)))
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def moment_of(date: str | datetime | None) -> float | None:
+    """For a date that a user typed, which must not be open to two readings."""
+    try:
+        moment = datetime.fromisoformat(date) if isinstance(date, str) else date
+    except ValueError:
+        raise InputError(f"{date!r} is not a date; write it as 2026-09-30 or 2026-09-30T14:00.") from None
+    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def read_times(path: Path, texts: pl.Series) -> pl.Series:
+    distinct = texts.drop_nulls().unique(maintain_order=True).cast(pl.String)
+    day_first = _day_first(path, distinct)
+    values = []
+    for text in distinct:
+        try:
+            values.append(seconds(text, day_first))
+        except (ValueError, OverflowError):
+            raise InputError(f"{path}: the time {text[:40]!r} cannot be read; write it as 2026-09-30T14:00.") from None
+    return texts.cast(pl.String).replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+
+
+def _day_first(path: Path, texts: pl.Series) -> bool:
+    """Whether 01/02 is the first of February, going by the file's other dates."""
+    dates = texts.filter(texts.str.contains(_SHORT_DATE))
+    first, second = (dates.str.extract(_SHORT_DATE, group).cast(pl.Int8) for group in (1, 3))
+    if (first > 12).any() or (dates.str.extract(_SHORT_DATE, 2) == ".").any():
+        return True
+    if (second > 12).any() or (first == second).all():
+        return False
+    raise InputError(f"{path}: in {dates[0]!r} the day and month could be either way round; write it as 2026-09-30.")

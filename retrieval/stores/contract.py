@@ -1,0 +1,70 @@
+"""The store seam. A store holds parts: sets of points that are written once and then only read."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+PICTURE, TITLE = "picture", "title"  # the dense and the sparse vector
+WHERE = "where"  # the payload key that filters match
+EXACT_UP_TO = 20_000  # points; larger parts get a graph index and int8 copies of their vectors
+CANDIDATES = 200  # taken from each of the two vectors, at least, before their scores are added
+SEARCH_WIDTH = 256  # Qdrant's hnsw_ef; texts lie away from the pictures, so its default finds too little
+
+Sparse = dict[int, float]
+
+
+@dataclass(frozen=True)
+class Point:
+    number: int
+    picture: np.ndarray
+    title: Sparse
+    payload: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The best `k` points by the sum of both dot products."""
+
+    picture: np.ndarray
+    title: Sparse
+    k: int
+    where: Sequence[Sequence[str]] = ()  # a point needs one value of each group
+
+
+class PartMissing(Exception):
+    """The part is gone or damaged, and must be written again."""
+
+
+class Part(Protocol):
+    def search(self, requests: Sequence[Request]) -> list[list[tuple[float, dict[str, Any]]]]:
+        """Scores and payloads for each request, best first."""
+
+
+class Store(Protocol):
+    layered: bool  # whether a generation may be an earlier part plus a small one with the changes
+
+    def check(self) -> None:
+        """Raise if the store cannot be reached, before hours are spent on encoding."""
+
+    def write(self, name: str, dimensions: int, count: int, batches: Iterable[Sequence[Point]]) -> None: ...
+
+    def open(self, name: str, hidden: Sequence[int] = ()) -> Part:
+        """Open a part, less the points with these numbers."""
+
+    def announce(self, name: str) -> None:
+        """Tell readers outside Clicksight which part is live."""
+
+    def keep_only(self, names: set[str]) -> None: ...
+
+
+def open_store(folder: Path, identity: str, url: str | None) -> Store:
+    if url:
+        from retrieval.stores.server import ServerStore
+
+        return ServerStore(url, identity)
+    from retrieval.stores.embedded import EmbeddedStore
+
+    return EmbeddedStore(folder)

@@ -1,0 +1,69 @@
+"""The words of a text that carry meaning: case folded, stop words dropped, stemmed."""
+
+import unicodedata
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+
+import regex
+
+# By ISO 639-1 code: the name that nltk's stemmers and bm25s's stop-word lists go by.
+LANGUAGES = {
+    "ar": "arabic", "da": "danish", "de": "german", "en": "english", "es": "spanish", "fi": "finnish",
+    "fr": "french", "hu": "hungarian", "it": "italian", "ja": "japanese", "ko": "korean", "nl": "dutch",
+    "no": "norwegian", "pt": "portuguese", "ro": "romanian", "ru": "russian", "sv": "swedish", "tr": "turkish",
+    "zh": "chinese", "cs": "czech", "pl": "polish",
+}  # fmt: skip
+_VISIBLE = {"above", "below", "down", "off", "out", "over", "under", "up"}  # stop words that a picture can show
+_JAPANESE_PARTICLES = "の は が を に へ と で も や か な だ た て し から まで より です ます いる ある する この その"
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+_WORDS = regex.compile(rf"([{_UNSPACED}]+)|[[\p{{L}}\p{{N}}\p{{So}}]--[{_UNSPACED}]][[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]*", regex.V1)
+_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+# The hyphen of t-shirt or KX-240, which people as often leave out.
+_OPTIONAL_HYPHEN = regex.compile(r"(?<=\b\p{L}|\d)-(?=\p{L})|(?<=\w)-(?=\d)")
+
+
+def terms(text: str, language: str = "en") -> tuple[str, ...]:
+    """Return each term once, in order. A language without a stemmer or a stop-word list goes without."""
+    stop, stem = _stop_words(language), _stemmer(language)
+    return tuple(dict.fromkeys(stem(word) for word in _words(text, language) if word not in stop))
+
+
+def _words(text: str, language: str) -> Iterator[str]:
+    text = _OPTIONAL_HYPHEN.sub("", unicodedata.normalize("NFKC", text).casefold())
+    for match in _WORDS.finditer(text):
+        if match[1]:
+            yield from _segmenter(language == "ja" or bool(_KANA.search(text)))(match[1])
+        else:
+            yield match[0]
+
+
+@cache
+def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
+    if japanese:
+        from tinysegmenter import TinySegmenter
+
+        return TinySegmenter().tokenize
+    import rjieba
+
+    return rjieba.cut
+
+
+@cache
+def _stop_words(language: str) -> frozenset[str]:
+    from bm25s import stopwords
+
+    if language == "en":
+        return frozenset(stopwords.STOPWORDS_EN_PLUS) - _VISIBLE
+    if language == "ja":
+        return frozenset(_JAPANESE_PARTICLES.split())
+    return frozenset(word.casefold() for word in getattr(stopwords, f"STOPWORDS_{LANGUAGES.get(language, '').upper()}", ()))
+
+
+@cache
+def _stemmer(language: str) -> Callable[[str], str]:
+    from nltk.stem.snowball import SnowballStemmer
+
+    if LANGUAGES.get(language) not in SnowballStemmer.languages:
+        return str
+    return lru_cache(100_000)(SnowballStemmer(LANGUAGES[language]).stem)
