@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import sparse
 
+from datagen.matrices import rows_matrix
 from datagen.sets import QUERY, Pairs
 
 Rule = Literal["disjoint", "not-all", "at-most-one"]
@@ -13,7 +14,7 @@ RULES: tuple[Rule, ...] = get_args(Rule)
 DEFAULT_RULE: Rule = "not-all"
 
 # A term of a picture's queries is its own once it has this share of their weight; rarer ones come from wrong clicks.
-OWN_SHARE = 0.15
+OWN_SHARE = 0.25
 
 
 def most_shared(rule: Rule, count: int | np.ndarray) -> np.ndarray:
@@ -72,9 +73,8 @@ class Negatives:
 
 
 def _matrix(languages: list[str], terms: Sequence[tuple[str, ...]], columns: dict[tuple[str, str], int]) -> sparse.csr_array:
-    indices = [columns[language, word] for language, words in zip(languages, terms, strict=True) for word in words]
-    starts = np.cumsum([0, *map(len, terms)])
-    return sparse.csr_array((np.ones(len(indices), np.float32), indices, starts), (len(terms), len(columns)))
+    rows = [[columns[language, word] for word in words] for language, words in zip(languages, terms, strict=True)]
+    return rows_matrix([dict.fromkeys(row, 1.0) for row in rows], np.arange(len(columns)))
 
 
 def _by_group(groups: np.ndarray, count: int) -> sparse.csr_array:

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save
 from retrieval.stores.contract import Sparse
 from retrieval.terms import terms
 
+PEERS = 10  # titled pictures whose match a picture without a title is credited with
 # Constants, not statistics of the catalogue, so that a title's vector never has to be written again.
 _USUAL_LENGTH, _LENGTH_EFFECT = 6, 0.15
 

@@ -49,6 +49,7 @@ class Model:
     mix: Mix = Mix()
     tensors: dict[str, np.ndarray] = field(default_factory=dict)  # described in docs/storage.md
     languages: Sequence[str] = ()  # trained on
+    tasks: Sequence[str] = ()  # those that it was validated on
     trained_until: float | None = None  # the time of the last search trained on
 
     @property
@@ -57,23 +58,27 @@ class Model:
 
     @property
     def width(self) -> int:
-        return self.backbone.dimensions + (self.tensors["text.skip"].shape[1] + 1 if self.trained else 0)
+        return self.backbone.dimensions + (self.tensors["text.skip"].shape[1] + 2 if self.trained else 0)
 
     def pictures(self, features: np.ndarray) -> np.ndarray:
-        """[n, width]: the feature, the learned vector, and how much the picture is a hub."""
+        """[n, width]: the feature, the learned vector, and how much the picture is a hub in each space."""
         features = features.astype(np.float32)
         if not self.trained:
             return features
-        plain, learned = self.hubness(features)
-        return np.column_stack([features, self.learned("picture", features), plain + self.mix.strength * learned])
+        spaces = (features, self.learned("picture", features))
+        # A hub is near many texts, so it turns up for queries that it does not answer.
+        count = min(_HUB_NEIGHBOURS, len(self._hub_texts[0]))
+        nearest = (np.partition(mine @ texts.T, -count)[:, -count:] for mine, texts in zip(spaces, self._hub_texts, strict=True))
+        return np.column_stack([*spaces, *(cosines.mean(axis=1) for cosines in nearest)])
 
     def queries(self, features: np.ndarray, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """[n, width], and the trust in each."""
         features = features.astype(np.float32)
         if not self.trained:
             return features, np.zeros(len(texts))
-        trust = self.trust(self.unknown_shares(texts))
-        learned = np.column_stack([self.mix.strength * self.learned("text", features), np.full(len(texts), -self.mix.hubs)])
+        trust = (1 - np.array([self._reading(text)[0] for text in texts]) / self.mix.tolerance).clip(0, 1)
+        hubs = np.tile([-self.mix.hubs, -self.mix.hubs * self.mix.strength], (len(texts), 1))
+        learned = np.column_stack([self.mix.strength * self.learned("text", features), hubs])
         return np.column_stack([features, trust[:, None] * learned]).astype(np.float32), trust
 
     def like(self, feature: np.ndarray) -> np.ndarray:
@@ -91,19 +96,6 @@ class Model:
 
     def learned(self, tower: str, features: np.ndarray) -> np.ndarray:
         return head(features, {name: self.tensors[f"{tower}.{name}"] for name in WEIGHTS})
-
-    def hubness(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each picture's mean cosine to its nearest training texts, in the backbone's space and in the learned one."""
-        spaces = zip((features, self.learned("picture", features)), self._hub_texts, strict=True)
-        count = min(_HUB_NEIGHBOURS, len(self._hub_texts[0]))
-        plain, learned = (np.partition(pictures @ texts.T, -count)[:, -count:].mean(axis=1) for pictures, texts in spaces)
-        return plain, learned
-
-    def unknown_shares(self, texts: Sequence[str]) -> np.ndarray:
-        return np.array([self._reading(text)[0] for text in texts])
-
-    def trust(self, unknown_shares: np.ndarray) -> np.ndarray:
-        return (1 - unknown_shares / self.mix.tolerance).clip(0, 1)
 
     def linked(self, text: str) -> Sparse:
         links: Sparse = {}
@@ -157,7 +149,7 @@ class Model:
             if (found := settings["clicksight_model_format"]) != FORMAT:
                 raise InputError(f"The model {folder} has format {found} and this Clicksight reads {FORMAT}; upgrade Clicksight.")
             backbone, tensors = Backbone.from_json(settings["backbone"]), load_file(folder / TENSORS)
-            return cls(backbone, Mix(**settings["mix"]), tensors, settings["languages"], settings["trained_until"])
+            return cls(backbone, Mix(**settings["mix"]), tensors, settings["languages"], settings["tasks"], settings["trained_until"])
         except (OSError, ValueError, KeyError, TypeError, SafetensorError):
             raise InputError(f"{folder} is not a whole model folder; write one with `clicksight train --out`.") from None
 
@@ -167,6 +159,7 @@ class Model:
             "backbone": self.backbone.to_json(),
             "mix": asdict(self.mix),
             "languages": list(self.languages),
+            "tasks": list(self.tasks),
             "trained_until": self.trained_until,
         }
 

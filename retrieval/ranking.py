@@ -10,12 +10,12 @@ import numpy as np
 from retrieval.encoding.encoder import unit
 from retrieval.errors import InputError
 from retrieval.indexing.generation import Generation
+from retrieval.matching import PEERS
 from retrieval.model import Model
 from retrieval.stores.contract import WHERE, Part, Request
 
 MOST_HITS = 10_000
 _TITLED, _UNTITLED = "+titled", "+untitled"  # filter values that no catalogue cell can give, as they lack "="
-_PEERS = 10
 
 Where = Mapping[str, object]  # a field's value, or a list of values of which any will do
 
@@ -95,7 +95,7 @@ class Ranker:
             [
                 replace(request, where=titled),
                 replace(request, where=untitled, title={}),
-                replace(request, where=titled, title={}, k=_PEERS),
+                replace(request, where=titled, title={}, k=PEERS),
             ]
         )
         matches = [self._title_terms.score(request.title, hit.title or "") for hit in peers]

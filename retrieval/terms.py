@@ -13,6 +13,7 @@ LANGUAGES = {
     "no": "norwegian", "pt": "portuguese", "ro": "romanian", "ru": "russian", "sv": "swedish", "tr": "turkish",
     "zh": "chinese", "cs": "czech", "pl": "polish",
 }  # fmt: skip
+LONGEST = 2000  # characters of a text that count
 _VISIBLE = {"above", "below", "down", "off", "out", "over", "under", "up"}  # stop words that a picture can show
 _JAPANESE_PARTICLES = "の は が を に へ と で も や か な だ た て し から まで より です ます いる ある する この その"
 
@@ -23,6 +24,7 @@ _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _OPTIONAL_HYPHEN = regex.compile(r"(?<=\b\p{L}|\d)-(?=\p{L})|(?<=\w)-(?=\d)")
 
 
+@lru_cache(16_384)
 def terms(text: str, language: str = "en") -> tuple[str, ...]:
     """Return each term once, in order. A language without a stemmer or a stop-word list goes without."""
     stop, stem = _stop_words(language), _stemmer(language)
@@ -30,7 +32,7 @@ def terms(text: str, language: str = "en") -> tuple[str, ...]:
 
 
 def _words(text: str, language: str) -> Iterator[str]:
-    text = _OPTIONAL_HYPHEN.sub("", unicodedata.normalize("NFKC", text).casefold())
+    text = _OPTIONAL_HYPHEN.sub("", unicodedata.normalize("NFKC", text[:LONGEST]).casefold())
     for match in _WORDS.finditer(text):
         if match[1]:
             yield from _segmenter(language == "ja" or bool(_KANA.search(text)))(match[1])

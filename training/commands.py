@@ -1,0 +1,89 @@
+"""The `train` and `demo` commands."""
+
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from datagen.commands import Data
+from retrieval.console import IndexOption, JsonOption, print_json, print_table
+from retrieval.index import Index
+from training.settings import Settings
+
+if TYPE_CHECKING:
+    from training.job import Report
+
+
+def train(
+    *,
+    data: Data = Data(),
+    out: Path | None = None,
+    no_publish: bool = False,
+    minutes: float = Settings.minutes,
+    seed: int = Settings.seed,
+    at: IndexOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Learn from search logs and titles, and publish the model if held-out data ranks better.
+
+    Args:
+        out: Write the model that won to this folder, for `index --model`.
+        no_publish: Keep a better model as a generation that is not live.
+        minutes: Try no further settings once this much time has passed; 5 unless given.
+        seed: For the random draws of training.
+    """
+    opened = Index.open(at)
+    from training import job
+
+    report = job.train(
+        opened,
+        data.log or [],
+        data.titles or [],
+        out=out,
+        query_rule=data.query_rule,
+        title_rule=data.title_rule,
+        since=data.since,
+        until=data.until,
+        publish=not no_publish,
+        settings=Settings(seed=seed, minutes=minutes),
+    )
+    print_json(report) if as_json else _print_report(report)
+
+
+def demo(
+    *,
+    at: Annotated[Path, Parameter(name="--index", help="The demo's folder; ./clicksight-demo.")] = Path("clicksight-demo"),
+    model: Annotated[str, Parameter(help="The backbone; `fast` is quicker.")] = "default",
+    as_json: JsonOption = False,
+) -> None:
+    """Index sample pictures, train on simulated clicks, and show queries before and after."""
+    from training.demo import CREDIT, run_demo
+
+    report, examples = run_demo(at, model)
+    if as_json:
+        print_json({"simulated": True, "report": report, "examples": examples})
+        return
+    print(f"{CREDIT}\nThe clicks are simulated: made-up users search by kind and colour.\n")
+    _print_report(report)
+    print("\nSome held-out queries; + marks what the simulated users want.")
+    for example in examples:
+        print(f"\n{example.query!r}")
+        print_table(["  before", "after"], [(f"  {a}", b) for a, b in zip(example.before, example.after, strict=True)])
+    print(f'\nTry your own: clicksight search "something to eat at a birthday party" --index {at}')
+
+
+def _print_report(report: "Report") -> None:
+    data = report.data
+    print(f"Read {data.clicks:,} clicks on {data.queries:,} queries, and {data.titles:,} titles.")
+    if report.table:
+        print()
+        print_table(["held-out nDCG@10", "texts", "untrained", "before", "after"], map(astuple, report.table))
+        print(f"\nGeneral queries keep {report.agreement:.0%} of their untrained top results.")
+    if report.published:
+        outcome = f"Generation {report.generation} is live."
+    elif report.generation:
+        outcome = f"`clicksight publish {report.generation}` makes it live."
+    else:
+        outcome = "The index is unchanged."
+    print(report.reason, outcome)

@@ -1,0 +1,117 @@
+"""The multitask loop: each step averages the loss of a batch of queries and a batch of titles, over the same heads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datagen.batches import Batch, Batches
+from datagen.negatives import Negatives
+from datagen.sets import QUERY, Pairs
+from retrieval.heads import head
+from retrieval.progress import progress
+from training.losses import info_nce, positive_aware_triplet, triplet
+from training.mining import hardest
+from training.settings import Recipe
+
+Heads = dict[str, dict[str, Tensor]]  # by tower
+_CHECKS, _PATIENCE = 8, 3
+
+
+@dataclass(frozen=True)
+class Task:
+    pairs: Pairs
+    features: np.ndarray  # of its texts
+
+
+def batch_loss(texts: Tensor, pictures: Tensor, batch: Batch, recipe: Recipe) -> Tensor:
+    """`texts` and `pictures` are the batch's, in the learned space."""
+    allowed = torch.from_numpy(batch.allowed).to(texts.device)
+    positives = pictures.index_select(0, torch.from_numpy(batch.positives).to(texts.device))
+    contrast = info_nce(texts, positives, pictures, allowed, recipe.temperature)
+    if recipe.loss == "info-nce":
+        return contrast.mean()
+    rows, valid = hardest(texts if recipe.mine_near == "text" else positives, pictures, allowed, recipe.negatives)
+    negatives = pictures.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    if recipe.loss == "triplet":
+        return (triplet(texts, positives, negatives, valid) + recipe.info_nce * contrast).mean()
+    return (positive_aware_triplet(texts, positives, negatives, valid, recipe.eta) + recipe.info_nce * contrast).mean()
+
+
+def fit_heads(
+    tasks: Sequence[Task],
+    pictures: np.ndarray,
+    negatives: Negatives,
+    recipe: Recipe,
+    seed: int,
+    judge: Callable[[dict[str, np.ndarray]], float],
+    device: str = "cpu",
+) -> dict[str, np.ndarray]:
+    """Return the weights that `judge` scored highest, stopping early once it sees no more gain."""
+    torch.manual_seed(seed)
+    random = np.random.default_rng(seed)
+    heads = _new_heads(tasks, pictures, recipe, random, device)
+    optimiser = torch.optim.AdamW(
+        [weight for tower in heads.values() for weight in tower.values() if weight.requires_grad],
+        weight_decay=recipe.decay,
+        fused=device != "mps",
+    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, recipe.steps, pct_start=0.1)
+    dropout = partial(torch.nn.functional.dropout, p=recipe.dropout)
+    streams = [
+        Batches(task.pairs, negatives, recipe.query_rule if task.pairs.task == QUERY else recipe.title_rule, random)
+        for task in tasks
+    ]
+
+    def embed(tower: str, features: np.ndarray) -> Tensor:
+        return head(torch.from_numpy(features).to(device).float(), heads[tower], dropout)
+
+    best, best_score, stale = {}, -np.inf, 0
+    with progress("Training", recipe.steps, "steps") as advance:
+        for step in range(1, recipe.steps + 1):
+            losses = []
+            for task, stream in zip(tasks, streams, strict=True):
+                batch = stream.draw(recipe.batch)
+                texts = embed("text", task.features[batch.texts])
+                losses.append(batch_loss(texts, embed("picture", pictures[batch.pictures]), batch, recipe))
+            optimiser.zero_grad()
+            torch.stack(losses).mean().backward()
+            optimiser.step()
+            schedule.step()
+            advance(1)
+            if (recipe.steps - step) % max(1, recipe.steps // _CHECKS) == 0:
+                weights = {f"{t}.{name}": w.detach().cpu().numpy().copy() for t in heads for name, w in heads[t].items()}
+                score = judge(weights)
+                best, best_score, stale = (weights, score, 0) if score > best_score else (best, best_score, stale + 1)
+                if stale == _PATIENCE:
+                    break
+    return best
+
+
+def _new_heads(tasks: Sequence[Task], pictures: np.ndarray, recipe: Recipe, random: np.random.Generator, device: str) -> Heads:
+    """Both heads start as the same projection of centred features, so training starts from the backbone's ranking."""
+
+    def sample(features: np.ndarray, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(features[random.permutation(rows)[:10_000]]).float()
+
+    used = np.unique(np.concatenate([task.pairs.positives.indices for task in tasks]))
+    samples = {
+        "text": torch.cat([sample(task.features, np.arange(len(task.features))) for task in tasks]),
+        "picture": sample(pictures, used),
+    }
+    spread = torch.stack([x.T.cov(correction=0) for x in samples.values()]).sum(dim=0)
+    axes = torch.linalg.eigh(spread).eigenvectors[:, -recipe.width :]
+    size, width = axes.shape
+    heads = {}
+    for tower, x in samples.items():
+        learned = {
+            "skip": axes.clone(memory_format=torch.contiguous_format),
+            "inner": torch.randn(size, recipe.hidden) / size**0.5,
+            "bias": torch.zeros(recipe.hidden),
+            "outer": torch.zeros(recipe.hidden, width),
+        }
+        heads[tower] = {"mean": x.mean(dim=0).to(device)} | {name: w.to(device).requires_grad_() for name, w in learned.items()}
+    return heads

@@ -1,0 +1,37 @@
+"""What can be varied in training. Left alone, validation chooses."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from datagen.negatives import DEFAULT_RULE, Rule
+from datagen.sets import QUERY, TITLE
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One way to fit the heads."""
+
+    query_rule: Rule = DEFAULT_RULE
+    title_rule: Rule = DEFAULT_RULE
+    loss: Literal["positive-aware", "triplet", "info-nce"] = "positive-aware"
+    eta: float = 1.2
+    info_nce: float = 0.5  # the weight of InfoNCE as an added term
+    mine_near: Literal["text", "picture"] = "text"
+    negatives: int = 3
+    batch: int = 384
+    steps: int = 300
+    rate: float = 2e-3
+    dropout: float = 0.1
+    width: int = 256
+    hidden: int = 512
+    decay: float = 0.05
+    temperature: float = 0.07
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    minutes: float = 5  # from the start of the job; the first recipe is always finished
+    tasks: tuple[str, ...] = (QUERY, TITLE)
+    recipe: dict[str, Any] = field(default_factory=dict)  # fields of Recipe to fix
+    mix: dict[str, float] = field(default_factory=dict)  # fields of retrieval.model.Mix to fix

@@ -1,0 +1,116 @@
+"""Fits models and chooses among them, and among mixes of their parts, on the tuning split."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from datagen.sets import QUERY
+from retrieval.encoding.encoder import accelerator
+from retrieval.encoding.samples import probe_texts
+from retrieval.model import Mix, Model, known_ids, text_id
+from retrieval.progress import log
+from training.links import fit_links
+from training.loop import fit_heads
+from training.material import ENOUGH, Material
+from training.settings import Recipe, Settings
+
+LEAST_AGREEMENT = 0.8  # with the untrained ranking, on the probe texts
+_WORTH_IT = 0.001  # of nDCG; a smaller gain is no reason to leave the more cautious setting
+_HUB_TEXTS = 4096
+_OTHER_TASK = 0.25  # its weight beside the deciding task's 1
+# Each runs from cautious to bold.
+_CHOICES = {
+    "strength": (0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45),
+    "hubs": (0, 0.25, 0.5, 0.75, 1),
+    "tolerance": (0.2, 0.35, 0.5),
+    "links": (0, 0.005, 0.01, 0.02, 0.04),
+    "titles": (0.08, 0.04, 0.12, 0.2, 0.3),
+}
+_MOST_FROM_TITLES = 0.2  # strength; held-out titles reward more than people's queries would
+_VARIATIONS: tuple[dict[str, Any], ...] = (
+    {"eta": 0.9},
+    {"info_nce": 0},
+    {"query_rule": "at-most-one"},
+    {"title_rule": "at-most-one"},
+)
+
+
+def best_model(material: Material, settings: Settings, deadline: float) -> tuple[Model, Recipe, int]:
+    """Try the default recipe, then vary it while time lasts. Also return the recipe, and how many were tried."""
+    tables = _tables(material, settings.seed)
+    tasks = {f"{task.pairs.task}_rule" for task in material.tasks}
+    variations = [
+        change
+        for change in _VARIATIONS
+        if not change.keys() & settings.recipe.keys() and all(name in tasks or "rule" not in name for name in change)
+    ]
+    recipe, best, best_score, tried, took = Recipe(**settings.recipe), Model(material.backbone), -np.inf, 0, 0.0
+    for change in ({}, *variations):
+        if tried and time.monotonic() + took > deadline:
+            break
+        started, candidate = time.monotonic(), replace(recipe, **change)
+        model, score = _tune_mix(material, _fit(material, tables, candidate, settings.seed), settings.mix, best.mix if tried else None)
+        log.info("%s: %.3f on the tuning split", ", ".join(f"{k} {v}" for k, v in change.items()) or "First recipe", score)
+        if score > best_score + 2 * _WORTH_IT:
+            recipe, best, best_score = candidate, model, score
+        tried, took = tried + 1, time.monotonic() - started
+    return best, recipe, tried
+
+
+def agreement(material: Material, model: Model) -> float:
+    return material.tune[material.deciding].agreement(model, probe_texts(), material.probes)
+
+
+def _tables(material: Material, seed: int) -> dict[str, np.ndarray]:
+    """The parts of a model that do not depend on the recipe."""
+    sets = [task.pairs for task in material.tasks]
+    uses = Counter(term for pairs in sets for text in zip(pairs.terms, pairs.languages, strict=True) for term in known_ids(*text))
+    random = np.random.default_rng(seed)
+    samples = [task.features[random.permutation(len(task.features))[: _HUB_TEXTS // len(sets)]] for task in material.tasks]
+    queries = sets[0].keep(np.full(len(sets[0]), sets[0].task == QUERY))
+    return {
+        "known_terms": np.array(sorted(term for term, count in uses.items() if count > 1), np.uint32),
+        "seen_texts": np.unique(np.array([text_id(words) for pairs in sets for words in pairs.terms], np.int64)),
+        "hub_texts": np.concatenate(samples),
+        **fit_links(queries, material.catalogue.titles, material.catalogue.terms.ids, material.negatives, seed),
+    }
+
+
+def _fit(material: Material, tables: dict[str, np.ndarray], recipe: Recipe, seed: int) -> Model:
+    languages = sorted({language for task in material.tasks for language in task.pairs.languages})
+    model = Model(material.backbone, Mix(strength=0.15, tolerance=0.5), {}, languages, [material.deciding], material.until)
+    light = tables | {"hub_texts": tables["hub_texts"][:1]}  # hubs are left for later, and cost time
+
+    def judge(heads: dict[str, np.ndarray]) -> float:
+        return _objective(material, replace(model, tensors=light | heads), titles=False)
+
+    heads = fit_heads(material.tasks, material.catalogue.features, material.negatives, recipe, seed, judge, accelerator() or "cpu")
+    return replace(model, mix=Mix(), tensors=tables | heads)
+
+
+def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: Mix | None) -> tuple[Model, float]:
+    """One setting at a time. The picture side is chosen without titles, so the model also suits pictures that lack them."""
+    model = replace(model, mix=replace(start or model.mix, **fixed))
+    with_titles = material.deciding == QUERY and material.catalogue.titles.nnz > 0
+    for name in ("strength", "hubs", "tolerance", "strength", *("links", "titles", "links") * with_titles):
+        if name in fixed:
+            continue
+        best, best_score = model, -np.inf
+        for value in _CHOICES[name]:
+            if name == "strength" and material.deciding != QUERY and value > _MOST_FROM_TITLES:
+                break
+            candidate = replace(model, mix=replace(model.mix, **{name: value}))
+            score = _objective(material, candidate, titles=name in ("links", "titles"))
+            if score > best_score + _WORTH_IT and agreement(material, candidate) >= LEAST_AGREEMENT:
+                best, best_score = candidate, score
+        model = best
+    return model, (_objective(material, model, titles=False) + _objective(material, model, titles=True)) / 2
+
+
+def _objective(material: Material, model: Model, titles: bool) -> float:
+    boards = {task: board for task, board in material.tune.items() if len(board.pairs) >= ENOUGH}
+    weights = [1 if task == material.deciding else _OTHER_TASK for task in boards]
+    return float(np.average([board.quality(model, titles).mean() for board in boards.values()], weights=weights))
