@@ -17,18 +17,18 @@ class Batch:
 
 
 class Batches:
-    def __init__(self, pairs: Pairs, negatives: Negatives, rule: Rule, random: np.random.Generator) -> None:
-        self._pairs, self._negatives, self._rule, self._random = pairs, negatives, rule, random
+    def __init__(self, pairs: Pairs, negatives: Negatives, rule: Rule) -> None:
+        self._pairs, self._negatives, self._rule = pairs, negatives, rule
         self._cells = pairs.positives.tocoo()
         # A text counts by the root of its weight, so that popular queries do not drown the rest.
         weights = self._cells.data / np.sqrt(pairs.positives.sum(axis=1))[self._cells.row]
         self._ladder = np.cumsum(weights, dtype=np.float64)
 
-    def draw(self, size: int) -> Batch:
-        cells = np.unique(np.searchsorted(self._ladder, self._random.random(size) * self._ladder[-1]))
+    def draw(self, size: int, random: np.random.Generator) -> Batch:
+        cells = np.unique(np.searchsorted(self._ladder, random.random(size) * self._ladder[-1]))
         texts, positives = self._cells.row[cells], self._cells.col[cells]
         passed = self._pairs.passed_over[texts]
-        extra = self._random.permutation(passed.indices)[: size // 4]
+        extra = random.permutation(passed.indices)[: size // 4]
         pictures, places = np.unique(np.concatenate([positives, extra]), return_inverse=True)
         allowed = self._negatives.allowed(self._pairs.task, self._rule, texts, pictures)
         return Batch(texts, pictures, places[: len(texts)], allowed)

@@ -47,7 +47,9 @@ def _one_vote_each(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([known, rows.filter(pl.col("user").is_null()).with_columns(vote=1.0).select(known.columns)])
 
 
-def _fit(pair: np.ndarray, position: np.ndarray, clicks: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit(
+    pair: np.ndarray, position: np.ndarray, clicks: np.ndarray, shown: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Expectation maximisation. Each estimate starts from, and in a small log stays near, a usual value."""
     usual_seen = 1 / np.maximum(np.arange(_LAST_POSITION + 1), 1) ** 0.7
     usual_seen[0] = 0.4

@@ -58,4 +58,6 @@ def triplets(
     if as_json:
         print_json({"triplets": rows} | vars(examples.counts))
     else:
-        print(f"Wrote {rows:,} triplets to {out}, from {examples.counts.clicks:,} clicks and {examples.counts.titles:,} titles.")
+        print(
+            f"Wrote {rows:,} triplets to {out}, from {examples.counts.clicks:,} clicks and {examples.counts.titles:,} titles."
+        )

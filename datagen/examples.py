@@ -38,7 +38,9 @@ def gather(
     generation: Generation, logs: Files = (), titles: Files = (), since: float | None = None, until: float | None = None
 ) -> Examples:
     table = generation.table.with_columns(content=pl.col("key").rank("dense").cast(pl.Int64) - 1)
-    pictures = table.sort("content", pl.col("title").is_null(), "id").unique("content", keep="first", maintain_order=True)
+    pictures = table.sort("content", pl.col("title").is_null(), "id").unique(
+        "content", keep="first", maintain_order=True
+    )
 
     def by_content(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(picture=table["content"].gather(rows["picture"]))
@@ -55,7 +57,9 @@ def gather(
         unknown += strays
     queries, captions = query_set(rows, len(pictures)), title_set(pl.concat(texts), len(pictures))
     counts = Counts(int(rows["clicked"].sum()), robot_clicks, len(queries), captions.positives.nnz, unknown)
-    return Examples(pictures.select("key", "id", "terms"), queries, captions, counts, rows.select(pl.max("time")).item())
+    return Examples(
+        pictures.select("key", "id", "terms"), queries, captions, counts, rows.select(pl.max("time")).item()
+    )
 
 
 def _paths(files: Files) -> list[Path]:

@@ -36,18 +36,25 @@ class Negatives:
         columns: dict[tuple[str, str], int] = {}  # terms compare only within a language
         for pairs in sets:
             for language, words in zip(pairs.languages, pairs.terms, strict=True):
-                for word in (*words, ""):  # every text has the empty term: a picture with it is described in that language
+                for word in (
+                    *words,
+                    "",
+                ):  # every text has the empty term: a picture with it is described in that language
                     columns.setdefault((language, word), len(columns))
         self._terms = {pairs.task: _matrix(pairs.languages, pairs.terms, columns) for pairs in sets}
         self._language = {pairs.task: _matrix(pairs.languages, [("",)] * len(pairs), columns) for pairs in sets}
-        self._own = sparse.csr_array(sum(self._own_terms(pairs) for pairs in sets) > 0, dtype=np.float32)  # [pictures, terms]
+        self._own = sparse.csr_array(
+            sum(self._own_terms(pairs) for pairs in sets) > 0, dtype=np.float32
+        )  # [pictures, terms]
         # The same words may have different pictures in the two sets, or under two language labels.
         spellings: dict[str, int] = {}
         self._spelling = {
             pairs.task: np.array([spellings.setdefault(text.lower(), len(spellings)) for text in pairs.texts], int)
             for pairs in sets
         }
-        self._right = sparse.csr_array(sum(_by_group(self._spelling[p.task], len(spellings)) @ p.positives for p in sets))
+        self._right = sparse.csr_array(
+            sum(_by_group(self._spelling[p.task], len(spellings)) @ p.positives for p in sets)
+        )
 
     def allowed(self, task: str, rule: Rule, texts: np.ndarray, pictures: np.ndarray) -> np.ndarray:
         """Return bool [texts, pictures].
@@ -68,11 +75,15 @@ class Negatives:
             language_of = (self._language[QUERY].T @ self._terms[QUERY]).argmax(axis=0) if len(pairs) else []
             cells = weights.tocoo()
             totals = sparse.csr_array(languages)[cells.row, np.asarray(language_of, int)[cells.col]] if cells.nnz else 0
-            weights = sparse.csr_array((cells.data >= OWN_SHARE * totals, (cells.row, cells.col)), weights.shape, np.float32)
+            weights = sparse.csr_array(
+                (cells.data >= OWN_SHARE * totals, (cells.row, cells.col)), weights.shape, np.float32
+            )
         return weights + languages
 
 
-def _matrix(languages: list[str], terms: Sequence[tuple[str, ...]], columns: dict[tuple[str, str], int]) -> sparse.csr_array:
+def _matrix(
+    languages: list[str], terms: Sequence[tuple[str, ...]], columns: dict[tuple[str, str], int]
+) -> sparse.csr_array:
     rows = [[columns[language, word] for word in words] for language, words in zip(languages, terms, strict=True)]
     return rows_matrix([dict.fromkeys(row, 1.0) for row in rows], np.arange(len(columns)))
 

@@ -49,7 +49,9 @@ def write_triplets(generation: Generation, examples: Examples, rules: dict[str, 
             "negatives": pl.Series([nearest[row] for row in cells.row], dtype=pl.List(pl.String)),
             "weight": cells.data.astype(float).round(3),
             "language": [pairs.languages[row] for row in cells.row],
-            "split": [splits.get((pairs.texts[row], col), "unused") for row, col in zip(cells.row, cells.col, strict=True)],
+            "split": [
+                splits.get((pairs.texts[row], col), "unused") for row, col in zip(cells.row, cells.col, strict=True)
+            ],
         }
         tables.append(pl.DataFrame(columns))
     table = pl.concat(tables).sort("task", "text", "language", "positive")
@@ -57,12 +59,16 @@ def write_triplets(generation: Generation, examples: Examples, rules: dict[str, 
     return len(table)
 
 
-def _nearest(pairs: Pairs, texts: np.ndarray, pictures: np.ndarray, negatives: Negatives, rule: Rule) -> Iterator[np.ndarray]:
+def _nearest(
+    pairs: Pairs, texts: np.ndarray, pictures: np.ndarray, negatives: Negatives, rule: Rule
+) -> Iterator[np.ndarray]:
     everything, step = np.arange(len(pictures)), max(16, _CELLS // len(pictures))
     with progress("Mining negatives", len(pairs), "texts") as advance:
         for start in range(0, len(pairs), step):
             rows = np.arange(start, min(start + step, len(pairs)))
-            distances = np.where(negatives.allowed(pairs.task, rule, rows, everything), -texts[rows] @ pictures.T, np.inf)
+            distances = np.where(
+                negatives.allowed(pairs.task, rule, rows, everything), -texts[rows] @ pictures.T, np.inf
+            )
             for row in distances:
                 best = np.argpartition(row, min(NEGATIVES, len(row)) - 1)[:NEGATIVES]
                 yield best[np.argsort(row[best])][: np.isfinite(row[best]).sum()]

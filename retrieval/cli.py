@@ -36,7 +36,8 @@ for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("clicksight"), logging.StreamHandler()
-    log.handlers, log.propagate = [handler], False
+    log.addHandler(handler)
+    log.propagate = False  # open_clip gives the root logger a handler of its own
     log.setLevel(logging.INFO)
     try:
         code = app(arguments, exit_on_error=False, print_error=False) or 0
@@ -50,8 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         message, code = str(error), error.exit_code
     except OSError as error:
-        message, code = f"{error.filename or 'A file'} cannot be used: {error.strerror or error}; check permissions and free space.", 2
+        message, code = (
+            f"{error.filename or 'A file'} cannot be used: {error.strerror or error}; check permissions and free space.",
+            2,
+        )
     except KeyboardInterrupt:
         message, code = "Stopped. What was encoded is kept, and the next run goes on from there.", 130
+    finally:
+        log.removeHandler(handler)
     print(f"clicksight: {printable(message)}", file=sys.stderr)
     return code

@@ -97,7 +97,10 @@ def status(*, at: IndexOption = None, as_json: JsonOption = False) -> None:
         print_json(vars(live) | {"generations": generations})
         return
     words = {True: "yes", False: "", None: "embedded"}
-    rows = [[words[cell] if cell is None or isinstance(cell, bool) else cell for cell in astuple(row)] for row in generations]
+    rows = [
+        [words[cell] if cell is None or isinstance(cell, bool) else cell for cell in astuple(row)]
+        for row in generations
+    ]
     print_table([field.name for field in fields(GenerationStatus)], rows)
 
 

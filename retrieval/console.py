@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-IndexOption = Annotated[Path | None, Parameter(name="--index", help="The index folder; ./.clicksight, or CLICKSIGHT_INDEX.")]
+IndexOption = Annotated[
+    Path | None, Parameter(name="--index", help="The index folder; ./.clicksight, or CLICKSIGHT_INDEX.")
+]
 JsonOption = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
 

@@ -19,6 +19,14 @@ def language_code(label: str) -> str:
     return _CODES.get(code, code)
 
 
+def odds_against_english(text: str) -> float:
+    """In nats; 0 where English is the likeliest language."""
+    import py3langid
+
+    ranked = py3langid.rank(text[:300].lower())
+    return ranked[0][1] - dict(ranked)["en"]
+
+
 def fill_languages(texts: Sequence[str], labels: Sequence[str | None]) -> list[str]:
     """Return a language code for each text, detecting those without a label.
 

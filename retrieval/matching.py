@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save
 from retrieval.stores.contract import Sparse
 from retrieval.terms import terms
 
-PEERS = 10  # titled pictures whose match a picture without a title is credited with
+PEERS = 3  # titled pictures whose match a picture without a title is credited with
 # Constants, not statistics of the catalogue, so that a title's vector never has to be written again.
 _USUAL_LENGTH, _LENGTH_EFFECT = 6, 0.15
 
@@ -49,7 +49,9 @@ class TitleTerms:
         at = np.searchsorted(self.ids, ids).clip(max=len(self.ids) - 1)
         counts = np.where(self.ids[at] == ids, self.counts[at], 0)
         rarity = np.log1p((self.titles - counts + 0.5) / (counts + 0.5))
-        return {term: float(share) for term, share, count in zip(ids, rarity / rarity.sum(), counts, strict=True) if count}
+        return {
+            term: float(share) for term, share, count in zip(ids, rarity / rarity.sum(), counts, strict=True) if count
+        }
 
     def save(self, file: Path) -> None:
         file.write_bytes(save({"ids": self.ids, "counts": self.counts}))

@@ -27,7 +27,7 @@ from retrieval.stores.contract import Sparse
 from retrieval.terms import terms
 
 FORMAT = 1
-SETTINGS, TENSORS = "model.json", "model.safetensors"
+SETTINGS, TENSORS, ADAPTER = "model.json", "model.safetensors", "adapter.safetensors"
 TITLE_WEIGHT = 0.08  # of a title with all of a query's terms, in cosine, until clicks say otherwise
 _HUB_NEIGHBOURS = 32
 
@@ -56,6 +56,9 @@ class Model:
     def trained(self) -> bool:
         return bool(self.tensors)
 
+    def untrained(self) -> "Model":
+        return Model(self.backbone.untuned())
+
     @property
     def width(self) -> int:
         return self.backbone.dimensions + (self.tensors["text.skip"].shape[1] + 2 if self.trained else 0)
@@ -68,7 +71,10 @@ class Model:
         spaces = (features, self.learned("picture", features))
         # A hub is near many texts, so it turns up for queries that it does not answer.
         count = min(_HUB_NEIGHBOURS, len(self._hub_texts[0]))
-        nearest = (np.partition(mine @ texts.T, -count)[:, -count:] for mine, texts in zip(spaces, self._hub_texts, strict=True))
+        nearest = (
+            np.partition(mine @ texts.T, -count)[:, -count:]
+            for mine, texts in zip(spaces, self._hub_texts, strict=True)
+        )
         return np.column_stack([*spaces, *(cosines.mean(axis=1) for cosines in nearest)])
 
     def queries(self, features: np.ndarray, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +117,7 @@ class Model:
         return self.trained and any(text_id(terms(text, language)) in self._seen for language in self.languages)
 
     def require_fit(self, backbone: Backbone, name: str, remedy: str) -> None:
-        if self.backbone.fingerprint != backbone.fingerprint:
+        if self.backbone.untuned().fingerprint != backbone.untuned().fingerprint:
             raise InputError(
                 f"The model {name} is for {self.backbone.name} ({self.backbone.fingerprint}), but the index holds "
                 f"features of {backbone.name} ({backbone.fingerprint}); {remedy}."
@@ -129,13 +135,17 @@ class Model:
             draft.mkdir()
             (draft / SETTINGS).write_text(json.dumps(self._settings(), indent=1))
             (draft / TENSORS).write_bytes(save({name: np.ascontiguousarray(t) for name, t in self.tensors.items()}))
+            if self.backbone.adapter:
+                (draft / ADAPTER).write_bytes(self.backbone.adapter)
             discard(folder)
 
     @staticmethod
     def require_free(folder: Path) -> None:
         """A model may replace another, and nothing else."""
         names = {path.name for path in folder.glob("*")}
-        if folder.is_file() or (names and not (names == {SETTINGS, TENSORS} and "clicksight" in (folder / SETTINGS).read_text())):
+        if folder.is_file() or (
+            names and not (names - {ADAPTER} == {SETTINGS, TENSORS} and "clicksight" in (folder / SETTINGS).read_text())
+        ):
             raise InputError(f"{folder} holds other things than a model; give --out a new or empty folder.")
 
     @staticmethod
@@ -147,11 +157,24 @@ class Model:
         try:
             settings = json.loads((folder / SETTINGS).read_text())
             if (found := settings["clicksight_model_format"]) != FORMAT:
-                raise InputError(f"The model {folder} has format {found} and this Clicksight reads {FORMAT}; upgrade Clicksight.")
+                raise InputError(
+                    f"The model {folder} has format {found} and this Clicksight reads {FORMAT}; upgrade Clicksight."
+                )
             backbone, tensors = Backbone.from_json(settings["backbone"]), load_file(folder / TENSORS)
-            return cls(backbone, Mix(**settings["mix"]), tensors, settings["languages"], settings["tasks"], settings["trained_until"])
+            if backbone.base:
+                backbone = backbone.tuned((folder / ADAPTER).read_bytes())
+            return cls(
+                backbone,
+                Mix(**settings["mix"]),
+                tensors,
+                settings["languages"],
+                settings["tasks"],
+                settings["trained_until"],
+            )
         except (OSError, ValueError, KeyError, TypeError, SafetensorError):
-            raise InputError(f"{folder} is not a whole model folder; write one with `clicksight train --out`.") from None
+            raise InputError(
+                f"{folder} is not a whole model folder; write one with `clicksight train --out`."
+            ) from None
 
     def _settings(self) -> dict[str, Any]:
         return {

@@ -48,7 +48,12 @@ class Ranker:
         self._parts, self._title_terms = parts, generation.title_terms
 
     def rank(
-        self, texts: Sequence[str], features: np.ndarray, k: int, where: Where | None = None, like: np.ndarray | None = None
+        self,
+        texts: Sequence[str],
+        features: np.ndarray,
+        k: int,
+        where: Where | None = None,
+        like: np.ndarray | None = None,
     ) -> list[list[Hit]]:
         """Rank for texts and their features; with `like`, a picture's feature, for each text and that picture."""
         vectors, trust = self.model.queries(features, texts)
@@ -72,11 +77,13 @@ class Ranker:
     def _groups(self, k: int, where: Where | None) -> list[list[str]]:
         if not 1 <= k <= MOST_HITS:
             raise InputError(f"k is {k}; ask for 1 to {MOST_HITS:,} hits.")
-        fields, groups = self.generation.record.fields, {}
+        fields, groups = self.generation.record.fields, dict[str, list[str]]()
         for field, wanted in (where or {}).items():
             name = field.strip().casefold()
             if name not in map(str.casefold, fields):
-                remedy = f"filter on one of {', '.join(fields)}" if fields else "give `index` a --catalog with that column"
+                remedy = (
+                    f"filter on one of {', '.join(fields)}" if fields else "give `index` a --catalog with that column"
+                )
                 raise InputError(f"The index has no field {field!r}; {remedy}.")
             values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
             groups.setdefault(name, []).extend(_filter_value(name, str(value)) for value in values)
@@ -105,7 +112,10 @@ class Ranker:
     def _ask(self, requests: list[Request]) -> list[list[Hit]]:
         answers = zip(*(part.search(requests) for part in self._parts), strict=True)
         return [
-            _best([Hit(held["id"], score, held["title"], held["fields"]) for part in found for score, held in part], request.k)
+            _best(
+                [Hit(held["id"], score, held["title"], held["fields"]) for part in found for score, held in part],
+                request.k,
+            )
             for request, found in zip(requests, answers, strict=True)
         ]
 

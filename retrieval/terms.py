@@ -15,10 +15,14 @@ LANGUAGES = {
 }  # fmt: skip
 LONGEST = 2000  # characters of a text that count
 _VISIBLE = {"above", "below", "down", "off", "out", "over", "under", "up"}  # stop words that a picture can show
-_JAPANESE_PARTICLES = "の は が を に へ と で も や か な だ た て し から まで より です ます いる ある する この その"
+_JAPANESE_PARTICLES = (
+    "の は が を に へ と で も や か な だ た て し から まで より です ます いる ある する この その"
+)
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
-_WORDS = regex.compile(rf"([{_UNSPACED}]+)|[[\p{{L}}\p{{N}}\p{{So}}]--[{_UNSPACED}]][[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]*", regex.V1)
+_WORDS = regex.compile(
+    rf"([{_UNSPACED}]+)|[[\p{{L}}\p{{N}}\p{{So}}]--[{_UNSPACED}]][[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]*", regex.V1
+)
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 # The hyphen of t-shirt or KX-240, which people as often leave out.
 _OPTIONAL_HYPHEN = regex.compile(r"(?<=\b\p{L}|\d)-(?=\p{L})|(?<=\w)-(?=\d)")
@@ -59,7 +63,9 @@ def _stop_words(language: str) -> frozenset[str]:
         return frozenset(stopwords.STOPWORDS_EN_PLUS) - _VISIBLE
     if language == "ja":
         return frozenset(_JAPANESE_PARTICLES.split())
-    return frozenset(word.casefold() for word in getattr(stopwords, f"STOPWORDS_{LANGUAGES.get(language, '').upper()}", ()))
+    return frozenset(
+        word.casefold() for word in getattr(stopwords, f"STOPWORDS_{LANGUAGES.get(language, '').upper()}", ())
+    )
 
 
 @cache

@@ -3,6 +3,7 @@
 import gzip
 import json
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -22,13 +23,14 @@ def check_table_path(path: Path) -> str:
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
     kind = check_table_path(path)
-    with staged(path) as draft, (gzip.open if path.suffix.lower() == ".gz" else open)(draft, "wb") as file:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with staged(path) as draft, opener(draft, "wb") as file:
         if kind == ".parquet":
-            table.write_parquet(file)  # type: ignore[arg-type]
+            table.write_parquet(file)
         elif kind == ".jsonl":
             table.write_ndjson(file)
         else:
-            _for_spreadsheets(table).write_csv(file, separator="," if kind == ".csv" else "\t")  # type: ignore[call-overload]
+            _for_spreadsheets(table).write_csv(file, separator="," if kind == ".csv" else "\t")
 
 
 def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:

@@ -20,7 +20,8 @@ def train(
     data: Data = Data(),
     out: Path | None = None,
     no_publish: bool = False,
-    minutes: float = Settings.minutes,
+    deep: bool = False,
+    minutes: float | None = None,
     seed: int = Settings.seed,
     at: IndexOption = None,
     as_json: JsonOption = False,
@@ -30,7 +31,8 @@ def train(
     Args:
         out: Write the model that won to this folder, for `index --model`.
         no_publish: Keep a better model as a generation that is not live.
-        minutes: Try no further settings once this much time has passed; 5 unless given.
+        deep: Tune the backbone's top layers too. Slow without a GPU; run it again to resume.
+        minutes: Try no further settings, or take no further deep steps, after this long; 5, or 480 with --deep.
         seed: For the random draws of training.
     """
     opened = Index.open(at)
@@ -46,14 +48,19 @@ def train(
         since=data.since,
         until=data.until,
         publish=not no_publish,
-        settings=Settings(seed=seed, minutes=minutes),
+        settings=Settings(seed=seed, minutes=minutes, deep=deep),
     )
-    print_json(report) if as_json else _print_report(report)
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
 
 
 def demo(
     *,
-    at: Annotated[Path, Parameter(name="--index", help="The demo's folder; ./clicksight-demo.")] = Path("clicksight-demo"),
+    at: Annotated[Path, Parameter(name="--index", help="The demo's folder; ./clicksight-demo.")] = Path(
+        "clicksight-demo"
+    ),
     model: Annotated[str, Parameter(help="The backbone; `fast` is quicker.")] = "default",
     as_json: JsonOption = False,
 ) -> None:

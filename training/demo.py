@@ -19,7 +19,9 @@ from retrieval.terms import terms
 from training.job import Report, train
 from training.settings import Settings
 
-CREDIT = "The pictures are Twemoji, by Twitter, Inc. and other contributors (CC BY 4.0), titled with their Unicode names."
+CREDIT = (
+    "The pictures are Twemoji, by Twitter, Inc. and other contributors (CC BY 4.0), titled with their Unicode names."
+)
 # What the simulated users call each of Unicode's groups: a shop's own words, which no backbone could know.
 _KINDS = {
     "animal-mammal": "furry friend", "animal-bird": "feathered friend", "animal-marine": "deep diver",
@@ -28,7 +30,15 @@ _KINDS = {
     "transport-ground": "daily commute", "sport": "match day", "clothing": "wardrobe staple", "tool": "workshop gear",
 }  # fmt: skip
 _PHRASES = ("{}", "{} icon", "{} sticker", "{} emoji", "cute {}", "{} clipart", "simple {}")
-_HUES = {"red": 12, "orange": 36, "yellow": 70, "green": 170, "blue": 255, "purple": 320, "": 360}  # upper ends; red wraps
+_HUES = {
+    "red": 12,
+    "orange": 36,
+    "yellow": 70,
+    "green": 170,
+    "blue": 255,
+    "purple": 320,
+    "": 360,
+}  # upper ends; red wraps
 _SEARCHES, _SHOWN = 6000, 12
 
 
@@ -103,7 +113,10 @@ def _simulate_clicks(pictures: list[str], wanted: dict[str, list[str]]) -> pl.Da
     random, queries, rows = np.random.default_rng(0), list(wanted), []
     for search in range(_SEARCHES):
         query = queries[random.integers(len(queries))]
-        mixed = [*random.permutation(wanted[query])[:4], *(pictures[i] for i in random.integers(len(pictures), size=_SHOWN))]
+        mixed = [
+            *random.permutation(wanted[query])[:4],
+            *(pictures[i] for i in random.integers(len(pictures), size=_SHOWN)),
+        ]
         for position, image in enumerate(random.permutation(list(dict.fromkeys(mixed))[:_SHOWN]), 1):
             chance = (0.8 if image in wanted[query] else 0.02) / position**0.5
             rows.append((search, query, str(image), position, int(random.random() < chance)))

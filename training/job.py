@@ -1,14 +1,17 @@
 """`train`, from files to a published generation."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from datagen.examples import Counts, Files, gather
+from datagen.examples import Counts, Examples, Files, gather
 from datagen.negatives import RULES, Rule
 from datagen.sets import QUERY
+from datagen.splits import Split
+from retrieval.encoding.backbones import Backbone
 from retrieval.errors import InputError
 from retrieval.index import Index
 from retrieval.indexing.generation import Generation
@@ -16,10 +19,11 @@ from retrieval.indexing.publishing import clear_old, with_model
 from retrieval.indexing.publishing import publish as make_live
 from retrieval.model import Model
 from retrieval.reading.times import moment_of
-from training.material import ENOUGH, load_material, split_examples
+from training.deep import CHECKPOINT, tune_backbone
+from training.material import ENOUGH, Material, Parts, load_material, split_examples
 from training.settings import Settings
 from training.tuning import best_model
-from training.verdict import Row, judge
+from training.verdict import Row, Verdict, judge
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def train(
     `out` receives the model that won: the new one, or else the live one.
     """
     settings = _with_rules(settings or Settings(), query_rule=query_rule, title_rule=title_rule)
-    deadline = time.monotonic() + 60 * settings.minutes
+    deadline = time.monotonic() + 60 * ((480 if settings.deep else 5) if settings.minutes is None else settings.minutes)
     if out:
         Model.require_free(Path(out))
     with index.folder.writing():
@@ -66,21 +70,47 @@ def train(
             )
             report = Report(False, reason, counts)
         elif QUERY in live.model.tasks and deciding != QUERY:
-            reason = "The live model learned from clicks, and there are too few here to compare with it; give more with --log."
+            reason = "The live model learned from clicks, and these are too few to beat it; give more with --log."
             report = Report(False, reason, counts)
         else:
-            material = load_material(live, live.model.backbone, examples, parts, deciding)
-            model, recipe, tried = best_model(material, settings, deadline)
-            verdict = judge(material, live.model, model)
-            chosen = asdict(recipe) | asdict(model.mix) | {"recipes_tried": tried}
+            model, verdict, chosen = _learn(live, examples, parts, deciding, settings, deadline)
             report = Report(False, verdict.reason, counts, None, verdict.table, verdict.agreement, chosen)
             if verdict.better:
                 winner, generation = model, with_model(live, model)
                 report = replace(report, published=publish, generation=generation.number)
-                make_live(generation) if publish else clear_old(index.folder)
+                if publish:
+                    make_live(generation)
+                else:
+                    clear_old(index.folder)
         if out:
             winner.save(Path(out))
         return report
+
+
+def _learn(
+    live: Generation, examples: Examples, parts: Parts, deciding: str, settings: Settings, deadline: float
+) -> tuple[Model, Verdict, dict[str, Any]]:
+    materials: dict[str, Material] = {}
+
+    def material_of(backbone: Backbone, splits: Iterable[Split] = (Split.CHECK,)) -> Material:
+        if backbone.fingerprint not in materials:
+            needed = [{split: part[split] for split in splits} for part in parts]
+            materials[backbone.fingerprint] = load_material(live, backbone, examples, needed, deciding)
+        return materials[backbone.fingerprint]
+
+    material = material_of(live.model.backbone.untuned() if settings.deep else live.model.backbone, Split)
+    model, recipe, tried, score = best_model(material, settings, 0 if settings.deep else deadline)
+    chosen: dict[str, Any] = {"recipes_tried": tried}
+    if settings.deep:
+        files = [Path(live.record.source, name) for name in examples.pictures["id"]]
+        adapter = tune_backbone(material, model, files, recipe, settings, live.folder.path / CHECKPOINT, deadline)
+        tuned, _, _, tuned_score = best_model(material_of(material.backbone.tuned(adapter), Split), settings, 0)
+        chosen |= {"heads_on_tuning_split": score, "deep_on_tuning_split": tuned_score}
+        model = tuned if tuned_score > score else model
+    verdict = judge(material_of, live.model, model)
+    if settings.deep:
+        (live.folder.path / CHECKPOINT).unlink(missing_ok=True)
+    return model, verdict, asdict(recipe) | asdict(model.mix) | chosen | {"deep": bool(model.backbone.adapter)}
 
 
 def _with_rules(settings: Settings, **rules: Rule | None) -> Settings:

@@ -23,10 +23,15 @@ def fit_links(
     sources, targets = _candidates(words, queries.positives, titles)
     weights, spent = np.zeros(len(sources), np.float32), np.full(len(sources), 1e-6, np.float32)
     if len(sources):
-        batches, titled = Batches(queries, negatives, DEFAULT_RULE, np.random.default_rng(seed)), np.diff(titles.indptr) > 0
+        batches, random = Batches(queries, negatives, DEFAULT_RULE), np.random.default_rng(seed)
+        titled = np.diff(titles.indptr) > 0
         for _ in range(_STEPS):
-            batch = batches.draw(_BATCH)
-            asked, offered, own = words[batch.texts], titles[batch.pictures], (np.arange(len(batch.texts)), batch.positives)
+            batch = batches.draw(_BATCH, random)
+            asked, offered, own = (
+                words[batch.texts],
+                titles[batch.pictures],
+                (np.arange(len(batch.texts)), batch.positives),
+            )
             links = sparse.csr_array((weights, (sources, targets)), (len(query_ids), len(title_ids)))
             counted = batch.allowed & titled[batch.pictures]
             counted[own] = True
@@ -47,11 +52,15 @@ def fit_links(
     }
 
 
-def _candidates(words: sparse.csr_array, positives: sparse.csr_array, titles: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def _candidates(
+    words: sparse.csr_array, positives: sparse.csr_array, titles: sparse.csr_array
+) -> tuple[np.ndarray, np.ndarray]:
     """For each query term, the title terms that its clicks favour most, beyond chance. Sorted by query term."""
     answers = positives @ (titles > 0).astype(np.float32)  # [queries, title terms]
     together = (words.T @ answers).tocoo()
-    expected = (words.T @ positives.sum(axis=1))[together.row] * answers.sum(axis=0)[together.col] / max(positives.sum(), 1)
+    expected = (
+        (words.T @ positives.sum(axis=1))[together.row] * answers.sum(axis=0)[together.col] / max(positives.sum(), 1)
+    )
     surprise = together.data * np.log(together.data / expected)
     order = np.lexsort((-surprise, together.row))
     order = order[(together.data[order] >= 1.5) & (surprise[order] > 1)]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from datagen.batches import Batch, Batches
 from datagen.negatives import Negatives
-from datagen.sets import QUERY, Pairs
+from datagen.sets import Pairs
 from retrieval.heads import head
 from retrieval.progress import progress
 from training.losses import info_nce, positive_aware_triplet, triplet
@@ -61,20 +61,18 @@ def fit_heads(
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, recipe.steps, pct_start=0.1)
     dropout = partial(torch.nn.functional.dropout, p=recipe.dropout)
-    streams = [
-        Batches(task.pairs, negatives, recipe.query_rule if task.pairs.task == QUERY else recipe.title_rule, random)
-        for task in tasks
-    ]
+    streams = [Batches(task.pairs, negatives, recipe.rule(task.pairs.task)) for task in tasks]
 
     def embed(tower: str, features: np.ndarray) -> Tensor:
         return head(torch.from_numpy(features).to(device).float(), heads[tower], dropout)
 
-    best, best_score, stale = {}, -np.inf, 0
+    best: dict[str, np.ndarray] = {}
+    best_score, stale = -np.inf, 0
     with progress("Training", recipe.steps, "steps") as advance:
         for step in range(1, recipe.steps + 1):
             losses = []
             for task, stream in zip(tasks, streams, strict=True):
-                batch = stream.draw(recipe.batch)
+                batch = stream.draw(recipe.batch, random)
                 texts = embed("text", task.features[batch.texts])
                 losses.append(batch_loss(texts, embed("picture", pictures[batch.pictures]), batch, recipe))
             optimiser.zero_grad()
@@ -83,7 +81,9 @@ def fit_heads(
             schedule.step()
             advance(1)
             if (recipe.steps - step) % max(1, recipe.steps // _CHECKS) == 0:
-                weights = {f"{t}.{name}": w.detach().cpu().numpy().copy() for t in heads for name, w in heads[t].items()}
+                weights = {
+                    f"{t}.{name}": w.detach().cpu().numpy().copy() for t in heads for name, w in heads[t].items()
+                }
                 score = judge(weights)
                 best, best_score, stale = (weights, score, 0) if score > best_score else (best, best_score, stale + 1)
                 if stale == _PATIENCE:
@@ -91,7 +91,9 @@ def fit_heads(
     return best
 
 
-def _new_heads(tasks: Sequence[Task], pictures: np.ndarray, recipe: Recipe, random: np.random.Generator, device: str) -> Heads:
+def _new_heads(
+    tasks: Sequence[Task], pictures: np.ndarray, recipe: Recipe, random: np.random.Generator, device: str
+) -> Heads:
     """Both heads start as the same projection of centred features, so training starts from the backbone's ranking."""
 
     def sample(features: np.ndarray, rows: np.ndarray) -> Tensor:
@@ -113,5 +115,7 @@ def _new_heads(tasks: Sequence[Task], pictures: np.ndarray, recipe: Recipe, rand
             "bias": torch.zeros(recipe.hidden),
             "outer": torch.zeros(recipe.hidden, width),
         }
-        heads[tower] = {"mean": x.mean(dim=0).to(device)} | {name: w.to(device).requires_grad_() for name, w in learned.items()}
+        heads[tower] = {"mean": x.mean(dim=0).to(device)} | {
+            name: w.to(device).requires_grad_() for name, w in learned.items()
+        }
     return heads

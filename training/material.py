@@ -1,6 +1,7 @@
 """The examples with their features, divided into what is trained on, tuned on and checked on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from retrieval.encoding.encoder import bulk_encoder
 from retrieval.encoding.samples import probe_texts
 from retrieval.indexing.features import text_features
 from retrieval.indexing.generation import Generation
+from retrieval.indexing.intake import complete_features
 from retrieval.matching import title_vector
 from training.loop import Task
 from training.validation import Board, Catalogue
@@ -28,12 +30,15 @@ class Material:
     backbone: Backbone
     catalogue: Catalogue
     tasks: list[Task]
-    negatives: Negatives
     tune: dict[str, Board]  # by task
     check: dict[str, Board]
     deciding: str  # the task whose held-out texts decide: queries where there are enough, as they are what users type
     probes: np.ndarray  # features of the probe texts
     until: float | None
+
+    @cached_property
+    def negatives(self) -> Negatives:
+        return Negatives([task.pairs for task in self.tasks])
 
 
 def split_examples(examples: Examples, tasks: tuple[str, ...]) -> tuple[Parts, str | None]:
@@ -43,12 +48,19 @@ def split_examples(examples: Examples, tasks: tuple[str, ...]) -> tuple[Parts, s
     return parts, next((part[Split.TRAIN].task for part in parts if min(map(len, part.values())) >= ENOUGH), None)
 
 
-def load_material(generation: Generation, backbone: Backbone, examples: Examples, parts: Parts, deciding: str) -> Material:
+def load_material(
+    generation: Generation, backbone: Backbone, examples: Examples, parts: Parts, deciding: str
+) -> Material:
     folder, keys, terms = generation.folder, examples.pictures["key"].to_list(), generation.title_terms
     titles = rows_matrix([title_vector(ids or []) for ids in examples.pictures["terms"].to_list()], terms.ids)
-    catalogue = Catalogue(folder.picture_features(backbone).get(keys), titles, terms)
-    parts = [{split: pairs if split == Split.TRAIN else Board.sample(pairs) for split, pairs in part.items()} for part in parts]
-    texts = list(dict.fromkeys([*probe_texts(), *(text for part in parts for pairs in part.values() for text in pairs.texts)]))
+    catalogue = Catalogue(complete_features(generation, backbone).get(keys), titles, terms)
+    parts = [
+        {split: pairs if split == Split.TRAIN else Board.sample(pairs) for split, pairs in part.items()}
+        for part in parts
+    ]
+    texts = list(
+        dict.fromkeys([*probe_texts(), *(text for part in parts for pairs in part.values() for text in pairs.texts)])
+    )
     features = text_features(folder.text_features(backbone), lambda: bulk_encoder(backbone), texts)
     rows = {text: row for row, text in enumerate(texts)}
 
@@ -60,12 +72,13 @@ def load_material(generation: Generation, backbone: Backbone, examples: Examples
 
     def boards(split: Split) -> dict[str, Board]:
         return {
-            pairs.task: Board(pairs, features_of(pairs.texts), catalogue, np.arange(len(keys)) if pairs.task == QUERY else unseen)
+            pairs.task: Board(
+                pairs, features_of(pairs.texts), catalogue, np.arange(len(keys)) if pairs.task == QUERY else unseen
+            )
             for part in parts
-            if len(pairs := part[split])
+            if (pairs := part.get(split))
         }
 
-    tasks = [Task(pairs, features_of(pairs.texts)) for part in parts if len(pairs := part[Split.TRAIN])]
-    negatives = Negatives([task.pairs for task in tasks])
+    tasks = [Task(pairs, features_of(pairs.texts)) for part in parts if (pairs := part.get(Split.TRAIN))]
     tune, check = boards(Split.TUNE), boards(Split.CHECK)
-    return Material(backbone, catalogue, tasks, negatives, tune, check, deciding, features_of(probe_texts()), examples.until)
+    return Material(backbone, catalogue, tasks, tune, check, deciding, features_of(probe_texts()), examples.until)

@@ -27,11 +27,18 @@ class Recipe:
     decay: float = 0.05
     temperature: float = 0.07
 
+    def rule(self, task: str) -> Rule:
+        return self.query_rule if task == QUERY else self.title_rule
+
 
 @dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    minutes: float = 5  # from the start of the job; the first recipe is always finished
+    minutes: float | None = (
+        None  # from the start of the job: 5, or 480 with `deep`. The first recipe is always finished.
+    )
+    deep: bool = False
+    deep_steps: int | None = None  # by default, four passes over the data
     tasks: tuple[str, ...] = (QUERY, TITLE)
     recipe: dict[str, Any] = field(default_factory=dict)  # fields of Recipe to fix
     mix: dict[str, float] = field(default_factory=dict)  # fields of retrieval.model.Mix to fix

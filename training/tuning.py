@@ -16,8 +16,8 @@ from training.links import fit_links
 from training.loop import fit_heads
 from training.material import ENOUGH, Material
 from training.settings import Recipe, Settings
+from training.validation import LEAST_AGREEMENT, agreement
 
-LEAST_AGREEMENT = 0.8  # with the untrained ranking, on the probe texts
 _WORTH_IT = 0.001  # of nDCG; a smaller gain is no reason to leave the more cautious setting
 _HUB_TEXTS = 4096
 _OTHER_TASK = 0.25  # its weight beside the deciding task's 1
@@ -38,8 +38,8 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
 )
 
 
-def best_model(material: Material, settings: Settings, deadline: float) -> tuple[Model, Recipe, int]:
-    """Try the default recipe, then vary it while time lasts. Also return the recipe, and how many were tried."""
+def best_model(material: Material, settings: Settings, deadline: float) -> tuple[Model, Recipe, int, float]:
+    """Vary the default recipe while time lasts. Also return the best recipe, how many were tried, and its score."""
     tables = _tables(material, settings.seed)
     tasks = {f"{task.pairs.task}_rule" for task in material.tasks}
     variations = [
@@ -52,24 +52,28 @@ def best_model(material: Material, settings: Settings, deadline: float) -> tuple
         if tried and time.monotonic() + took > deadline:
             break
         started, candidate = time.monotonic(), replace(recipe, **change)
-        model, score = _tune_mix(material, _fit(material, tables, candidate, settings.seed), settings.mix, best.mix if tried else None)
-        log.info("%s: %.3f on the tuning split", ", ".join(f"{k} {v}" for k, v in change.items()) or "First recipe", score)
+        model, score = _tune_mix(
+            material, _fit(material, tables, candidate, settings.seed), settings.mix, best.mix if tried else None
+        )
+        log.info(
+            "%s: %.3f on the tuning split", ", ".join(f"{k} {v}" for k, v in change.items()) or "First recipe", score
+        )
         if score > best_score + 2 * _WORTH_IT:
             recipe, best, best_score = candidate, model, score
         tried, took = tried + 1, time.monotonic() - started
-    return best, recipe, tried
-
-
-def agreement(material: Material, model: Model) -> float:
-    return material.tune[material.deciding].agreement(model, probe_texts(), material.probes)
+    return best, recipe, tried, best_score
 
 
 def _tables(material: Material, seed: int) -> dict[str, np.ndarray]:
     """The parts of a model that do not depend on the recipe."""
     sets = [task.pairs for task in material.tasks]
-    uses = Counter(term for pairs in sets for text in zip(pairs.terms, pairs.languages, strict=True) for term in known_ids(*text))
+    uses = Counter(
+        term for pairs in sets for text in zip(pairs.terms, pairs.languages, strict=True) for term in known_ids(*text)
+    )
     random = np.random.default_rng(seed)
-    samples = [task.features[random.permutation(len(task.features))[: _HUB_TEXTS // len(sets)]] for task in material.tasks]
+    samples = [
+        task.features[random.permutation(len(task.features))[: _HUB_TEXTS // len(sets)]] for task in material.tasks
+    ]
     queries = sets[0].keep(np.full(len(sets[0]), sets[0].task == QUERY))
     return {
         "known_terms": np.array(sorted(term for term, count in uses.items() if count > 1), np.uint32),
@@ -81,19 +85,25 @@ def _tables(material: Material, seed: int) -> dict[str, np.ndarray]:
 
 def _fit(material: Material, tables: dict[str, np.ndarray], recipe: Recipe, seed: int) -> Model:
     languages = sorted({language for task in material.tasks for language in task.pairs.languages})
-    model = Model(material.backbone, Mix(strength=0.15, tolerance=0.5), {}, languages, [material.deciding], material.until)
+    model = Model(
+        material.backbone, Mix(strength=0.15, tolerance=0.5), {}, languages, [material.deciding], material.until
+    )
     light = tables | {"hub_texts": tables["hub_texts"][:1]}  # hubs are left for later, and cost time
 
     def judge(heads: dict[str, np.ndarray]) -> float:
         return _objective(material, replace(model, tensors=light | heads), titles=False)
 
-    heads = fit_heads(material.tasks, material.catalogue.features, material.negatives, recipe, seed, judge, accelerator() or "cpu")
+    heads = fit_heads(
+        material.tasks, material.catalogue.features, material.negatives, recipe, seed, judge, accelerator() or "cpu"
+    )
     return replace(model, mix=Mix(), tensors=tables | heads)
 
 
 def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: Mix | None) -> tuple[Model, float]:
-    """One setting at a time. The picture side is chosen without titles, so the model also suits pictures that lack them."""
+    """One setting at a time. The picture side is chosen without titles, to suit pictures that lack them too."""
     model = replace(model, mix=replace(start or model.mix, **fixed))
+    board, probes = material.tune[material.deciding], (probe_texts(), material.probes)
+    plain = board.first(Model(model.backbone), *probes)
     with_titles = material.deciding == QUERY and material.catalogue.titles.nnz > 0
     for name in ("strength", "hubs", "tolerance", "strength", *("links", "titles", "links") * with_titles):
         if name in fixed:
@@ -104,7 +114,7 @@ def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: 
                 break
             candidate = replace(model, mix=replace(model.mix, **{name: value}))
             score = _objective(material, candidate, titles=name in ("links", "titles"))
-            if score > best_score + _WORTH_IT and agreement(material, candidate) >= LEAST_AGREEMENT:
+            if score > best_score + _WORTH_IT and agreement(plain, board.first(candidate, *probes)) >= LEAST_AGREEMENT:
                 best, best_score = candidate, score
         model = best
     return model, (_objective(material, model, titles=False) + _objective(material, model, titles=True)) / 2

@@ -14,6 +14,7 @@ from retrieval.matching import PEERS, TitleTerms
 from retrieval.model import Model
 
 _MOST_TEXTS, _MOST_PICTURES = 2000, 10_000  # to a board, so that tuning takes the same time at any scale
+LEAST_AGREEMENT = 0.8  # with the untrained ranking, on the probe texts
 _PROBE_TOP = 3
 
 
@@ -58,10 +59,9 @@ class Board:
     def trust(self, model: Model) -> np.ndarray:
         return model.queries(self._features, self.pairs.texts)[1]
 
-    def agreement(self, model: Model, texts: Sequence[str], features: np.ndarray) -> float:
-        """The share of the untrained model's first three pictures for these texts that are still in the first ten."""
-        before, after = (_top(self._scores(m, texts, features, False)).indices for m in (Model(model.backbone), model))
-        return float((before[:, :_PROBE_TOP, None] == after[:, None]).any(dim=2).float().mean())
+    def first(self, model: Model, texts: Sequence[str], features: np.ndarray) -> torch.Tensor:
+        """The first ten pictures for any texts, by looks alone."""
+        return _top(self._scores(model, texts, features, titles=False)).indices
 
     def _scores(self, model: Model, texts: Sequence[str], features: np.ndarray, titles: bool) -> torch.Tensor:
         vectors, trust = model.queries(features, texts)
@@ -84,6 +84,11 @@ class Board:
         if self._pictures is None or self._pictures[0] is not model.tensors:
             self._pictures = model.tensors, model.pictures(self._catalogue.features[self._pool])
         return self._pictures[1]
+
+
+def agreement(before: torch.Tensor, after: torch.Tensor) -> float:
+    """The share of each text's first three pictures that are still among its first ten."""
+    return float((before[:, :_PROBE_TOP, None] == after[:, None]).any(dim=2).float().mean())
 
 
 def _top(scores: torch.Tensor, count: int = DEPTH) -> torch.return_types.topk:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,18 +31,31 @@ class Backbone:
     tokenising: dict[str, Tokenising]  # by text tower
     picture_fingerprint: str
     text_fingerprint: str
+    base: list[str] | None = None  # if tuned: the two fingerprints from before,
+    adapter: bytes = field(default=b"", repr=False, compare=False)  # and the change to the weights, as safetensors
+
+    def tuned(self, adapter: bytes) -> "Backbone":
+        base = self.untuned()
+        before = [base.picture_fingerprint, base.text_fingerprint]
+        pictures, texts = (fingerprint_of(side, hashlib.sha256(adapter).hexdigest()) for side in before)
+        return replace(self, picture_fingerprint=pictures, text_fingerprint=texts, base=before, adapter=adapter)
+
+    def untuned(self) -> "Backbone":
+        pictures, texts = self.base or (self.picture_fingerprint, self.text_fingerprint)
+        return replace(self, picture_fingerprint=pictures, text_fingerprint=texts, base=None, adapter=b"")
 
     @property
     def fingerprint(self) -> str:
         return fingerprint_of(self.picture_fingerprint, self.text_fingerprint)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "adapter"}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Backbone":
         towers = {tower: Tokenising(**settings) for tower, settings in value["tokenising"].items()}
-        return cls(**value | {"framing": Framing(**value["framing"]), "tokenising": towers})
+        nested: dict[str, Any] = {"framing": Framing(**value["framing"]), "tokenising": towers}
+        return cls(**value | nested)
 
 
 def fingerprint_of(*parts: object) -> str:
@@ -61,7 +74,7 @@ def find_backbone(name: str) -> Backbone:
     if not name.startswith(LOCAL):  # a folder's weights can change under its name
         for file in sorted(_runtimes().glob("[!.]*/backbone.json")):
             backbone = Backbone.from_json(json.loads(file.read_text()))
-            if backbone.name == name:
+            if backbone.name == name and not backbone.base:
                 return backbone
     return _prepare(name, None)
 
@@ -85,7 +98,7 @@ def _prepare(name: str, expected: Backbone | None) -> Backbone:
 
     weights = fetch(name, expected)
     _runtimes().mkdir(parents=True, exist_ok=True)
-    folder = _runtimes() / fingerprint_of(*weights.fingerprints)
+    folder = _runtimes() / (expected.fingerprint if expected else fingerprint_of(*weights.fingerprints))
     with FileLock(_runtimes() / ".lock"):
         if not folder.exists():
             export(weights, folder)

@@ -16,6 +16,7 @@ import numpy as np
 from retrieval.encoding.backbones import Backbone, runtime_folder
 from retrieval.encoding.sessions import CORES, open_session
 from retrieval.encoding.tokens import Tokenizer
+from retrieval.languages import odds_against_english
 from retrieval.reading.pictures import Source, Unreadable, read_pixels
 
 PICTURES, TEXTS, OTHER_LANGUAGES = "pictures", "texts", "other-languages"  # the towers
@@ -62,12 +63,12 @@ class Encoder(ABC):
         """Return [texts, dimensions]."""
         rows_by_tower: dict[str, list[int]] = {}
         for row in sorted(range(len(texts)), key=lambda row: len(texts[row])):  # like lengths need little padding
-            rows_by_tower.setdefault(self._tower_for(texts[row]), []).append(row)
+            rows_by_tower.setdefault(self.tower_for(texts[row]), []).append(row)
         jobs = [(tower, batch) for tower, rows in rows_by_tower.items() for batch in _batches(rows, self.text_batch)]
 
         def encode(job: tuple[str, Sequence[int]]) -> np.ndarray:
             tower, rows = job
-            return self.run(tower, self._tokenizers[tower]([texts[row] for row in rows]), len(jobs) == 1)
+            return self.run(tower, self.tokenizers[tower]([texts[row] for row in rows]), len(jobs) == 1)
 
         features = np.empty((len(texts), self.backbone.dimensions), np.float32)
         for (_, rows), encoded in zip(jobs, _side_by_side(encode, jobs), strict=True):
@@ -76,18 +77,20 @@ class Encoder(ABC):
 
     def cuts(self, text: str) -> bool:
         """Whether only the start of this text is read."""
-        return self._tokenizers[self._tower_for(text)].cuts(text)
+        return self.tokenizers[self.tower_for(text)].cuts(text)
 
     @cached_property
-    def _tokenizers(self) -> dict[str, Tokenizer]:
+    def tokenizers(self) -> dict[str, Tokenizer]:
         folder = runtime_folder(self.backbone)
         return {tower: Tokenizer(folder / f"{tower}.json", how) for tower, how in self.backbone.tokenising.items()}
 
-    def _tower_for(self, text: str) -> str:
-        """An English vocabulary spells English in fewer pieces than a multilingual one, and other languages in more."""
-        if len(self._tokenizers) == 1:
+    def tower_for(self, text: str) -> str:
+        """Two signs that a text is not English, each weak on short texts alone: its letters say so, and an English
+        vocabulary spells it in more pieces than a multilingual one."""
+        if len(self.tokenizers) == 1:
             return TEXTS
-        return min((TEXTS, OTHER_LANGUAGES), key=lambda tower: self._tokenizers[tower].count(text))
+        extra_pieces = self.tokenizers[TEXTS].count(text) - self.tokenizers[OTHER_LANGUAGES].count(text)
+        return OTHER_LANGUAGES if extra_pieces + odds_against_english(text) / 3 > 1 else TEXTS
 
 
 class CpuEncoder(Encoder):

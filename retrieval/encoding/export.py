@@ -28,7 +28,13 @@ from retrieval.progress import log
 # The least cosine to torch on the samples. Real pictures can fare worse than the samples and must keep 0.99.
 _PICTURE_PARITY, _TEXT_PARITY = 0.997, 0.992
 # Tried in turn, fastest first. Picture towers magnify errors made in their first block.
-_PRECISIONS = (Precision(0, False), Precision(0, True), Precision(1 / 12, True), Precision(1 / 3, True), Precision(1, True))
+_PRECISIONS = (
+    Precision(0, False),
+    Precision(0, True),
+    Precision(1 / 12, True),
+    Precision(1 / 3, True),
+    Precision(1, True),
+)
 _FOR_BATCHES, _FOR_PICTURES = _PRECISIONS[1:], _PRECISIONS[2:]
 
 
@@ -59,7 +65,10 @@ def export(weights: Weights, folder: Path) -> None:
             vocabulary.save(str(draft / f"{name}.json"), pretty=False)
             tokenising[name] = _write_text(towers.modules.pop(name), settings, draft / f"{name}.onnx")
         dimensions = samples.expected.shape[1]
-        backbone = Backbone(weights.name, weights.revision, dimensions, towers.framing, tokenising, *weights.fingerprints)
+        backbone = Backbone(
+            weights.name, weights.revision, dimensions, towers.framing, tokenising, *weights.fingerprints
+        )
+        backbone = backbone.tuned(weights.adapter) if weights.adapter else backbone
         (draft / "backbone.json").write_text(json.dumps(backbone.to_json()))
 
 
@@ -107,7 +116,8 @@ def _unfaithful(tower: str) -> InputError:
 def trace(tower: nn.Module, example: np.ndarray, longest: int | None = None) -> onnx.ModelProto:
     """The tower as a float graph for any batch size and, with `longest`, any text length up to it."""
     shape = {0: torch.export.Dim("batch")} | ({1: torch.export.Dim("length", max=longest)} if longest else {})
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for chatty in ("torch.onnx", "onnxscript"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             tower.eval(),

@@ -25,7 +25,8 @@ class LeanTextTower(nn.Module):
         super().__init__()
         self.text: Any = getattr(tower.clip, "text", tower.clip)
         self.causal = self.text.attn_mask is not None
-        self.live = self.parked = None
+        self.live: Tensor | None = None
+        self.parked: Tensor | None = None
         if not self.causal:
             self._park(samples)
 

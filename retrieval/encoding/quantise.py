@@ -38,7 +38,7 @@ def quantise(model: onnx.ModelProto, samples: Sequence[np.ndarray], precision: P
     folded = {add.output[0] for add, _ in biases.values()}
     for node in list(model.graph.node):
         if node.output[0] in chosen:
-            add, bias = biases.get(node.output[0], (node, np.float32(0)))
+            add, bias = biases.get(node.output[0], (node, np.zeros(1, np.float32)))
             _write_layer(op, node, add.output[0], bias, seen[node.input[0]], precision.per_token)
         elif node.output[0] not in folded:
             op.nodes.append(node)

@@ -7,6 +7,7 @@ import open_clip
 import tokenizers
 import torch
 from open_clip.tokenizer import SimpleTokenizer
+from safetensors.torch import load
 from tokenizers import models, pre_tokenizers, processors
 from torch import Tensor, nn
 
@@ -56,6 +57,9 @@ class Towers:
 def load_towers(weights: Weights) -> Towers:
     logging.getLogger("open_clip").setLevel(logging.ERROR)
     clip = open_clip.create_model(f"local-dir:{weights.folder}", pretrained_text=False).eval().requires_grad_(False)
+    changes = load(weights.adapter) if weights.adapter else {}
+    for name in {key.rpartition(".")[0] for key in changes}:
+        clip.get_parameter(name).add_(changes[f"{name}.up"] @ changes[f"{name}.down"])
     fitting, text = clip.visual.preprocess_cfg, weights.config["model_cfg"]["text_cfg"]
     height, width = open_clip.utils.to_2tuple(fitting["size"])
     interpolation = "bilinear" if fitting["interpolation"] == "bilinear" else "bicubic"
@@ -78,7 +82,9 @@ def load_towers(weights: Weights) -> Towers:
 
         disable_progress_bar()
         sentences = SentenceTransformer(str(weights.multilingual), device="cpu").eval().requires_grad_(False)
-        settings = Tokenising(sentences.max_seq_length or context, "whitespace", sentences.tokenizer.pad_token_id, False)
+        settings = Tokenising(
+            sentences.max_seq_length or context, "whitespace", sentences.tokenizer.pad_token_id, False
+        )
         towers.modules[OTHER_LANGUAGES] = SentenceTower(sentences, settings.pad)
         towers.tokenizers[OTHER_LANGUAGES] = (
             tokenizers.Tokenizer.from_file(str(weights.multilingual / TOKENIZER)),

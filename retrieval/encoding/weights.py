@@ -31,10 +31,11 @@ class Weights:
     config: dict[str, Any]
     tokenizer: Path | None  # None for CLIP's own, which open_clip ships
     multilingual: Path | None
+    adapter: bytes
 
     @cached_property
     def fingerprints(self) -> tuple[str, str]:
-        """Of the picture and of the text side: the weights, and all that is done to an input first."""
+        """Of the picture and of the text side, untuned: the weights, and all that is done to an input first."""
         pictures = fingerprint_of(_digest(self.folder / CHECKPOINT), self.config)
         extra = [self.tokenizer, self.multilingual and self.multilingual / "model.safetensors"]
         return pictures, fingerprint_of(pictures, [_digest(file) for file in extra if file])
@@ -54,11 +55,11 @@ def fetch(name: str, expected: Backbone | None = None) -> Weights:
     if repository := config["model_cfg"]["text_cfg"].get("hf_tokenizer_name"):
         tokenizer = (folder if (folder / TOKENIZER).exists() else _download(repository, (TOKENIZER,))) / TOKENIZER
     multilingual = _download(MULTILINGUAL[name], _MULTILINGUAL_FILES) if name in MULTILINGUAL else None
-    weights = Weights(name, revision, folder, config, tokenizer, multilingual)
-    if expected and weights.fingerprints != (expected.picture_fingerprint, expected.text_fingerprint):
+    weights = Weights(name, revision, folder, config, tokenizer, multilingual, expected.adapter if expected else b"")
+    if expected and fingerprint_of(*weights.fingerprints) != expected.untuned().fingerprint:
         raise InputError(
             f"The weights of {name} are not those that this index was built with; "
-            f"restore them, or encode the pictures again with `clicksight index --model {name}`."
+            f"restore them, or encode the pictures again with `clicksight index --model {name} --reencode`."
         )
     return weights
 
@@ -75,7 +76,9 @@ def _repository(name: str) -> str:
         )
     settings = open_clip.get_pretrained_cfg(architecture, tag or (tags[0] if len(tags) == 1 else ""))
     if not settings.get("hf_hub"):
-        raise InputError(f"{name!r} names no weights on the hub; give {architecture}/TAG with one of {', '.join(tags)}.")
+        raise InputError(
+            f"{name!r} names no weights on the hub; give {architecture}/TAG with one of {', '.join(tags)}."
+        )
     return "/".join(settings["hf_hub"].split("/")[:2])
 
 
@@ -85,7 +88,9 @@ def _download(repository: str, files: tuple[str, ...], revision: str | None = No
         if not offline:
             log.info("Downloading %s from huggingface.co; this happens once.", repository)
         try:
-            found = snapshot_download(repository, revision=revision, allow_patterns=list(files), local_files_only=offline)
+            found = snapshot_download(
+                repository, revision=revision, allow_patterns=list(files), local_files_only=offline
+            )
         except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
             cause = cause if offline else f"{type(error).__name__}: {str(error).splitlines()[0][:120]}"
             continue

@@ -54,7 +54,9 @@ def evaluate(
     start = moment_of(since) or (trained_until + 1e-3 if trained_until else None)
     comparison = Comparison.of(read_judged(files, subject.generation.names, topics, start), systems)
     if run_out:
-        write_run(run_out, {query.id: hits for query, hits in zip(comparison.queries, comparison.subject.hits, strict=True)})
+        write_run(
+            run_out, {query.id: hits for query, hits in zip(comparison.queries, comparison.subject.hits, strict=True)}
+        )
     if report:
         write_report(comparison, files[0].name, report)
     if as_json:
@@ -82,4 +84,6 @@ def _print(comparison: Comparison) -> None:
     for other in comparison.others:
         gain = comparison.gain(other)
         verdict = "better" if gain.low > 0 else "WORSE" if gain.high < 0 else "no clear difference"
-        print(f"\nAgainst {other.system.name}: {verdict}; {NDCG} {gain.mean:+.3f} ({gain.low:+.3f} to {gain.high:+.3f}, p = {gain.p:.2g}).")
+        print(
+            f"\nAgainst {other.system.name}: {verdict}; {NDCG} {gain.mean:+.3f} ({gain.low:+.3f} to {gain.high:+.3f}, p = {gain.p:.2g})."
+        )

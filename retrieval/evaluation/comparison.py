@@ -63,7 +63,11 @@ class Comparison:
             self._summary(other) | {"gain": {metric: asdict(self.gain(other, metric)) for metric in METRICS}}
             for other in self.others
         ]
-        return self._summary(self.subject) | {"queries": len(self.queries), "against": against, "regression": self.regression}
+        return self._summary(self.subject) | {
+            "queries": len(self.queries),
+            "against": against,
+            "regression": self.regression,
+        }
 
     def _summary(self, result: Result) -> dict[str, Any]:
         estimates = {metric: Estimate.of(values) for metric, values in result.values.items()}
@@ -72,7 +76,8 @@ class Comparison:
             **{metric: estimate.mean for metric, estimate in estimates.items()},
             "intervals": {metric: [max(e.low, 0), min(e.high, 1)] for metric, e in estimates.items()},
             "groups": {
-                name: {"queries": len(rows)} | {metric: float(values[rows].mean()) for metric, values in result.values.items()}
+                name: {"queries": len(rows)}
+                | {metric: float(values[rows].mean()) for metric, values in result.values.items()}
                 for name, rows in self.groups.items()
             },
         }

@@ -27,7 +27,9 @@ def write_report(comparison: Comparison, title: str, path: Path) -> None:
         lost, gained = lost[changes[lost] < 0], gained[changes[gained] > 0]
     headings = ("Gained most", "Lost most") if comparison.others else ("Best queries", "Worst queries")
     summary = comparison.to_json()
-    template = jinja2.Template(files("retrieval.evaluation").joinpath("report.html").read_text("utf-8"), autoescape=True)
+    template = jinja2.Template(
+        files("retrieval.evaluation").joinpath("report.html").read_text("utf-8"), autoescape=True
+    )
     page = template.render(
         title=title,
         summary=summary,

@@ -14,6 +14,7 @@ from retrieval.errors import InputError
 from retrieval.evaluation.metrics import DEPTH
 from retrieval.indexing.features import text_features
 from retrieval.indexing.generation import Generation
+from retrieval.indexing.intake import complete_features
 from retrieval.indexing.publishing import write_part
 from retrieval.matching import term_ids
 from retrieval.model import Model
@@ -51,7 +52,7 @@ def find_system(name: str, base: Generation) -> System:
         generation = Generation(folder, int(name) if name.isdecimal() else history[-1 if name == "live" else -2])
         return System(f"generation {generation.number}", generation, generation.model)
     if name == "untrained":
-        return System(name, base, Model(base.model.backbone))
+        return System(name, base, base.model.untrained())
     if name == "bm25":
         return System(name, base)
     if Path(name).is_file():
@@ -76,7 +77,7 @@ def _ranked(generation: Generation, model: Model, texts: list[str]) -> list[Hits
             ranker = None
         if ranker is None:  # the same engine and the same code as a published generation, in a scratch folder
             store = EmbeddedStore(Path(scratch))
-            part = write_part(store, generation.table, model, folder.picture_features(backbone))
+            part = write_part(store, generation.table, model, complete_features(generation, backbone))
             ranker = Ranker(generation, model, [store.open(part)])
         run: list[Hits] = []
         with progress("Searching", len(texts), "queries") as advance:
@@ -101,7 +102,9 @@ def _bm25(generation: Generation, queries: Sequence[Judged]) -> list[Hits]:
         words = list(map(str, term_ids(terms(query.text, query.language))))
         scores = engine.get_scores(words) if words else np.zeros(len(ids))
         matches = np.flatnonzero(scores > 0)
-        run.append([(ids[row], float(scores[row])) for row in matches[np.argsort(-scores[matches], stable=True)[:DEPTH]]])
+        run.append(
+            [(ids[row], float(scores[row])) for row in matches[np.argsort(-scores[matches], stable=True)[:DEPTH]]]
+        )
     return run
 
 

@@ -1,24 +1,20 @@
 """Brings an index up to date with a folder of pictures."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from retrieval.encoding.backbones import DEFAULT, Backbone, find_backbone, full_name
-from retrieval.encoding.encoder import bulk_encoder
+from retrieval.encoding.backbones import DEFAULT, find_backbone, full_name
 from retrieval.errors import InputError
-from retrieval.indexing.features import FeatureStore, file_key
 from retrieval.indexing.folder import IndexFolder
 from retrieval.indexing.generation import Generation
+from retrieval.indexing.intake import take_in
 from retrieval.indexing.publishing import is_whole, publish, write_generation
 from retrieval.languages import fill_languages
 from retrieval.matching import term_ids
 from retrieval.model import Model
-from retrieval.progress import progress
-from retrieval.reading.folders import Listing, Skipped, list_pictures, stamp
+from retrieval.reading.folders import Listing, Skipped, list_pictures
 from retrieval.reading.names import Names
 from retrieval.reading.titles import CATALOGUE_SCHEMA, read_catalogue
 from retrieval.terms import terms
@@ -57,7 +53,10 @@ def update(
         _require_pictures(table, source, listing)
         table = _with_catalogue(table, catalog, live)
         chosen = _choose_model(model, live, reencode)
-        table, encoded = _encode(table, Path(source), chosen.backbone, folder.picture_features(chosen.backbone), listing)
+        table, encoded, skipped = take_in(
+            table, Path(source), chosen.backbone, folder.picture_features(chosen.backbone)
+        )
+        listing.skipped += skipped
         _require_pictures(table, source, listing)
 
         removed = len(live.table.join(table, on="id", how="anti")) if live else 0
@@ -99,7 +98,9 @@ def _require_pictures(table: pl.DataFrame, source: str, listing: Listing) -> Non
 
 def _known_files(listing: Listing, live: Generation | None) -> pl.DataFrame:
     """Return id, stamp and, for files that have not changed, key."""
-    table = pl.DataFrame({"id": list(listing.files), "stamp": list(listing.files.values())}, {"id": pl.String, "stamp": pl.String})
+    table = pl.DataFrame(
+        {"id": list(listing.files), "stamp": list(listing.files.values())}, {"id": pl.String, "stamp": pl.String}
+    )
     if live is None:
         return table.with_columns(key=pl.lit(None, pl.String)).sort("id")
     before = live.table.select("id", "stamp", "key")
@@ -111,10 +112,14 @@ def _known_files(listing: Listing, live: Generation | None) -> pl.DataFrame:
 def _with_catalogue(table: pl.DataFrame, catalog: str | None, live: Generation | None) -> pl.DataFrame:
     names = Names(table["id"].to_list())
     entries = read_catalogue(Path(catalog), names) if catalog else pl.DataFrame(schema=CATALOGUE_SCHEMA)
-    table = table.with_columns(picture=pl.int_range(pl.len())).join(entries, on="picture", how="left", maintain_order="left")
-    text, schema = ["title", "language"], {"title_language": pl.String, "terms": pl.List(pl.UInt32)}
+    table = table.with_columns(picture=pl.int_range(pl.len())).join(
+        entries, on="picture", how="left", maintain_order="left"
+    )
+    text, schema = ["title", "language"], {"title_language": pl.String(), "terms": pl.List(pl.UInt32)}
     titles = table.select(text).drop_nulls("title").unique(maintain_order=True)
-    before = live.table.select(*text, *schema).unique(text) if live else titles.clear().hstack(pl.DataFrame(schema=schema))
+    before = (
+        live.table.select(*text, *schema).unique(text) if live else titles.clear().hstack(pl.DataFrame(schema=schema))
+    )
     titles = titles.join(before, on=text, how="left", nulls_equal=True, maintain_order="left")
     if titles["title_language"].has_nulls():
         labels = titles["title_language"].fill_null(titles["language"]).to_list()
@@ -125,50 +130,3 @@ def _with_catalogue(table: pl.DataFrame, catalog: str | None, live: Generation |
         ]
         titles = titles.select(text).hstack(pl.DataFrame({"title_language": languages, "terms": ids}, schema))
     return table.drop("picture").join(titles, on=text, how="left", nulls_equal=True, maintain_order="left")
-
-
-def _encode(
-    table: pl.DataFrame, root: Path, backbone: Backbone, features: FeatureStore, listing: Listing
-) -> tuple[pl.DataFrame, int]:
-    """Give every picture a key with a stored feature; those that cannot have one are dropped and listed."""
-    ids, stamps, keys = (table[name].to_list() for name in ("id", "stamp", "key"))
-    failed: dict[int, str] = {}
-
-    def read_key(row: int) -> None:
-        try:
-            keys[row] = file_key(root / ids[row])
-        except OSError as error:
-            failed[row] = error.strerror or "cannot be read"
-
-    unread = [row for row, key in enumerate(keys) if key is None]
-    with ThreadPoolExecutor(8) as pool, progress("Reading files", len(unread), "files") as advance:
-        for start in range(0, len(unread), 256):
-            advance(len(list(pool.map(read_key, unread[start : start + 256]))))
-
-    rows = [row for row in range(len(ids)) if row not in failed]
-    copies: dict[str, list[int]] = {}
-    for at in np.flatnonzero(features.missing([keys[row] for row in rows])):
-        copies.setdefault(keys[rows[at]], []).append(rows[at])
-    encoded = 0
-    if copies:
-        results = bulk_encoder(backbone).pictures([root / ids[same[0]] for same in copies.values()])
-        with features.adding() as add, progress("Encoding pictures", len(copies), "pictures") as advance:
-            for (key, same), result in zip(copies.items(), results, strict=True):
-                if not isinstance(result, np.ndarray):
-                    failed |= dict.fromkeys(same, str(result))
-                elif not _still(root / ids[same[0]], stamps[same[0]]):  # the feature may not be that of the key
-                    failed |= dict.fromkeys(same, "changed while it was read; the next run takes it")
-                else:
-                    add(key, result)
-                    encoded += 1
-                advance(1)
-    listing.skipped += [Skipped(ids[row], reason) for row, reason in failed.items()]
-    table = table.with_columns(key=pl.Series(keys, dtype=pl.String))
-    return table.filter(~pl.int_range(pl.len()).is_in(list(failed))), encoded
-
-
-def _still(path: Path, expected: str) -> bool:
-    try:
-        return stamp(path.stat()) == expected
-    except OSError:
-        return False

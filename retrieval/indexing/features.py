@@ -106,7 +106,9 @@ class FeatureStore:
 
     def _write(self, keys: np.ndarray, vectors: np.ndarray) -> None:
         with staged(self.folder / f"{len(keys)}-{uuid.uuid4().hex}.safetensors") as draft:
-            draft.write_bytes(save({"keys": keys.view(np.uint8).reshape(-1, 16), "vectors": vectors.astype(np.float16)}))
+            draft.write_bytes(
+                save({"keys": keys.view(np.uint8).reshape(-1, 16), "vectors": vectors.astype(np.float16)})
+            )
 
     def _merge(self) -> None:
         small = [file for file in self._segments() if _rows(file) < _FULL]
@@ -128,7 +130,7 @@ class FeatureStore:
 def text_features(store: FeatureStore, encoder: Callable[[], Encoder], texts: Sequence[str]) -> np.ndarray:
     """Return float16 [texts, dimensions], encoding only the texts that the store lacks."""
     keys = [content_key(text.encode()) for text in texts]
-    new = {keys[row]: texts[row] for row in np.flatnonzero(store.missing(keys))}
+    new = {keys[row]: texts[row] for row in np.flatnonzero(store.missing(keys)).tolist()}
     if new:
         running, todo = encoder(), sorted(new, key=lambda key: len(new[key]))
         step = max(64, 4 * running.text_batch)

@@ -105,4 +105,6 @@ class IndexFolder:
             lock.release()
 
     def _absent(self) -> InputError:
-        return InputError(f"There is no index at {self.path}; build one with `clicksight index PICTURES`, or give --index.")
+        return InputError(
+            f"There is no index at {self.path}; build one with `clicksight index PICTURES`, or give --index."
+        )

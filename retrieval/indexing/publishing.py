@@ -45,7 +45,11 @@ def write_generation(
             hidden = gone.tolist()
     if after and hidden is not None:
         new = table.filter(pl.col("point").is_null())
-        base, size, changes = after.record.base, after.record.base_size, write_part(store, new, model, features) if len(new) else None
+        base, size, changes = (
+            after.record.base,
+            after.record.base_size,
+            write_part(store, new, model, features) if len(new) else None,
+        )
     else:
         table = table.with_columns(point=pl.int_range(pl.len()))
         base, size, changes = write_part(store, table, model, features), len(table), None
@@ -59,7 +63,9 @@ def write_generation(
         pictures=len(table),
         titles=len(titled),
         languages=sorted(titled["title_language"].unique()),
-        fields=sorted({field for cells in table["rows"].explode().drop_nulls().unique() for field in json.loads(cells)}),
+        fields=sorted(
+            {field for cells in table["rows"].explode().drop_nulls().unique() for field in json.loads(cells)}
+        ),
         base=base,
         base_size=size,
         hidden=hidden or [],
@@ -91,7 +97,9 @@ def write_part(store: Store, table: pl.DataFrame, model: Model, features: Featur
                     vectors = model.pictures(stored[start : start + _POINTS_AT_ONCE])
                     yield [
                         Point(number, vector, title_vector(terms or []), payload(picture, title, cells or []))
-                        for (number, picture, title, terms, cells), vector in zip(rows.iter_rows(), vectors, strict=True)
+                        for (number, picture, title, terms, cells), vector in zip(
+                            rows.iter_rows(), vectors, strict=True
+                        )
                     ]
                     advance(len(rows))
 

@@ -1,15 +1,14 @@
 """Finds the picture files below a folder."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from retrieval.errors import InputError
 
-READ = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .apng .webp .gif .bmp .tif .tiff .avif .heic .heif .hif .jp2 .ppm .pgm .pbm .ico".split()
-)
-NOT_READ = frozenset(".svg .psd .eps .ai .jxl .exr .dng .cr2 .cr3 .nef .arw .raf .orf .rw2 .xcf .tga".split())
+READ = re.compile(r"\.(jpe?g|jpe|jfif|a?png|webp|gif|bmp|tiff?|avif|hei[cf]|hif|jp2|p[pgb]m|ico)")
+NOT_READ = re.compile(r"\.(svg|psd|eps|ai|jxl|exr|dng|cr[23]|nef|arw|raf|orf|rw2|xcf|tga)")
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def list_pictures(root: Path) -> Listing:
     if not root.is_dir():
         raise InputError(f"{root} is not a folder; give the folder that holds the pictures.")
     listing, visited = Listing(), set()
-    plain, linked = [""], []  # real folders first, so that a picture keeps its id when a link to it appears
+    plain, linked = [""], list[str]()  # real folders first, so that a picture keeps its id when a link to it appears
     while plain or linked:
         prefix = plain.pop() if plain else linked.pop()
         try:
@@ -60,9 +59,9 @@ def stamp(status: os.stat_result) -> str:
 
 def _add(listing: Listing, name: str, entry: os.DirEntry[str]) -> None:
     suffix, reason = os.path.splitext(name)[1].lower(), None
-    if suffix in NOT_READ:
+    if NOT_READ.fullmatch(suffix):
         reason = f"{suffix} pictures are not read; convert it to JPEG or PNG"
-    elif suffix not in READ:
+    elif not READ.fullmatch(suffix):
         return
     elif _printable(name) != name:
         reason = "its name is not valid Unicode; rename it"

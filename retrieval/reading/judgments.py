@@ -14,7 +14,7 @@ from retrieval.reading.names import Names
 from retrieval.reading.tables import Layout, numbers, read_header, read_table, refuse, tidy
 from retrieval.reading.trec import read_qrels
 
-_JUDGMENTS = Layout("a judgments file", ("query", "image", "relevance"), ("language", "search"))
+_JUDGMENTS = Layout("a judgments file", ("query", "image", "relevance"), ("language",))
 _CAPTIONS = Layout("a captions file", ("image", "title"), ("language",))
 _ANY = Layout("", ("image",), ("query", "title", "relevance"))
 
@@ -40,7 +40,9 @@ def read_judged(paths: Sequence[Path], names: Names, topics: Path | None, since:
         table = names.identify(path, _table(path))
     if not table["relevance"].gt(0).any():
         raise InputError(f"{path} names no right answer to any query; give a file that does.")
-    grades = table.group_by("search", "image", maintain_order=True).agg(pl.first("query", "language"), pl.mean("relevance"))
+    grades = table.group_by("search", "image", maintain_order=True).agg(
+        pl.first("query", "language"), pl.mean("relevance")
+    )
     queries = grades.group_by("search", maintain_order=True).agg(pl.first("query", "language"), "image", "relevance")
     languages = fill_languages(queries["query"].to_list(), queries["language"].to_list())
     return [
@@ -56,12 +58,12 @@ def _table(path: Path) -> pl.DataFrame:
     found = _ANY.locate(header)
     if "title" in found and "query" not in found and "relevance" not in found:
         table = read_table(path, _CAPTIONS).drop_nulls("title").with_columns(query=tidy("title"), relevance=1.0)
-        return table.with_columns(search=_numbered("query", "image"))
+        return _numbered(table, "query", "image")
     table = read_table(path, _JUDGMENTS)
     for column in _JUDGMENTS.required:
         refuse(path, table.filter(pl.col(column).is_null()), column, "fill it in or remove the row")
     table = table.with_columns(query=tidy("query"), relevance=numbers(path, table, "relevance", truths=True))
-    return table.with_columns(pl.col("search").fill_null(_numbered("query", "language")))
+    return _numbered(table, "query", "language")
 
 
 def _clicks(paths: Sequence[Path], names: Names, since: float | None) -> pl.DataFrame:
@@ -72,9 +74,10 @@ def _clicks(paths: Sequence[Path], names: Names, since: float | None) -> pl.Data
             "searches end or --since begins; give a later log, or keep some back with `train --until`."
         )
     table = rows.select(pl.col("query", "language").cast(pl.String), image=pl.Series(names.ids).gather(rows["picture"]))
-    return table.with_columns(search=_numbered("query", "language"), relevance=1.0)
+    return _numbered(table.with_columns(relevance=1.0), "query", "language")
 
 
-def _numbered(*columns: str) -> pl.Expr:
-    """1, 2, 3… for the distinct values, in the order of their first rows."""
-    return pl.struct(columns).is_first_distinct().cum_sum().first().over(columns).cast(pl.String)
+def _numbered(table: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """Add `search`, the query's id: 1, 2, 3… for the distinct values, in the order of their first rows."""
+    first_row = pl.col("search").min().over(columns)
+    return table.with_row_index("search").with_columns(first_row.rank("dense").cast(pl.String))

@@ -94,7 +94,9 @@ def _plain(path: Path, has_clicked: bool) -> Iterator[pl.DataFrame]:
 
 
 def _ubi(query_files: list[Path], event_files: list[Path]) -> Iterator[pl.DataFrame]:
-    searches = pl.concat(read_table(path, _UBI_QUERIES) for path in query_files).unique("search", keep="first", maintain_order=True)
+    searches = pl.concat(read_table(path, _UBI_QUERIES) for path in query_files).unique(
+        "search", keep="first", maintain_order=True
+    )
     clicks = pl.concat(
         table.with_columns(position=_positions(path, table))
         .filter(pl.col("action_name").str.to_lowercase().str.contains(_UBI_CHOICES))

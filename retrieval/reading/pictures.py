@@ -99,7 +99,7 @@ def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
     if profile:
         try:
             source, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
-            picture = ImageCms.profileToProfile(picture, source, srgb, outputMode="RGB") or picture  # type: ignore[arg-type]
+            picture = ImageCms.profileToProfile(picture, source, srgb, outputMode="RGB") or picture
         except ImageCms.PyCMSError:
             pass  # viewers, too, ignore a profile that is damaged or made for another mode
     return picture.convert("RGB")

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import json
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,7 +10,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
 import polars as pl
 
 from retrieval.errors import InputError
@@ -30,16 +28,11 @@ csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
 def open_text(path: Path) -> Iterator[IO[str]]:
     """Open a text file, gzipped or not. Faults met while reading it become errors that name it."""
     try:
-        with (gzip.open if _start(path).startswith(b"\x1f\x8b") else open)(path, "rb") as stream:
-            sample = stream.read(_SAMPLE)
-            if rest := stream.readline(_SAMPLE):
-                sample += rest + b"\0" * (len(rest) % 2)  # end on a whole character, in UTF-16 too
-            stream.seek(0)
-            match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-            encoding = match.encoding if match else "utf_8"
-            yield io.TextIOWrapper(stream, encoding.replace("utf_8", "utf_8_sig"), newline="")  # type: ignore[arg-type]
+        opener: Any = gzip.open if _start(path).startswith(b"\x1f\x8b") else open
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as stream:
+            yield stream
     except UnicodeError:
-        raise InputError(f"{path} is not text in an encoding that can be read; save it as UTF-8.") from None
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, as CSV UTF-8 or xlsx).") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is cut short or damaged; copy or compress it again.") from None
 
@@ -95,7 +88,9 @@ def _delimited(path: Path, head: list[str], lines: Iterator[str], fit: Fit) -> I
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}; put the cell in quotes, and double the quotes in it.") from None
+        raise InputError(
+            f"{path}, line {line}: {error}; put the cell in quotes, and double the quotes in it."
+        ) from None
 
 
 def _quoted(head: list[str]) -> bool:
@@ -133,7 +128,7 @@ def _json(path: Path, first: str, lines: Iterator[str]) -> Iterator[tuple[int, A
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{key}.")
@@ -166,7 +161,8 @@ def _best_sheet(path: Path, fit: Fit) -> Iterator[Row]:
     try:
         with path.open("rb") as file:
             book = python_calamine.load_workbook(file)
-            sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
+            found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+            sheets = [sheet.to_python(skip_empty_area=False) for sheet in found]
     except python_calamine.CalamineError:
         raise InputError(f"{path} is not a workbook that can be read; save it as xlsx or CSV.") from None
     texts = [[list(map(_text, row)) for row in sheet] for sheet in sheets]

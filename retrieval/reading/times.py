@@ -21,7 +21,7 @@ def seconds(text: str, day_first: bool = False) -> float:
         moment = datetime.fromisoformat(text)
     except ValueError:
         moment = parser.parse(text, dayfirst=day_first and bool(re.match(_SHORT_DATE, text)))
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return _since_1970(moment)
 
 
 def moment_of(date: str | datetime | None) -> float | None:
@@ -30,7 +30,7 @@ def moment_of(date: str | datetime | None) -> float | None:
         moment = datetime.fromisoformat(date) if isinstance(date, str) else date
     except ValueError:
         raise InputError(f"{date!r} is not a date; write it as 2026-09-30 or 2026-09-30T14:00.") from None
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return _since_1970(moment) if moment else None
 
 
 def read_times(path: Path, texts: pl.Series) -> pl.Series:
@@ -43,6 +43,10 @@ def read_times(path: Path, texts: pl.Series) -> pl.Series:
         except (ValueError, OverflowError):
             raise InputError(f"{path}: the time {text[:40]!r} cannot be read; write it as 2026-09-30T14:00.") from None
     return texts.cast(pl.String).replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+
+
+def _since_1970(moment: datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _day_first(path: Path, texts: pl.Series) -> bool:

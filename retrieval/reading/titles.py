@@ -10,7 +10,9 @@ from retrieval.reading.tables import LINE, Layout, read_header, read_table, tidy
 
 _CATALOGUE = Layout("a catalogue", ("image",), ("title", "language"), keeps_others=True)
 _TITLES = Layout("a title file", ("image", "title"), ("language",))
-CATALOGUE_SCHEMA = pl.Schema({"picture": pl.Int64, "title": pl.String, "language": pl.String, "rows": pl.List(pl.String)})
+CATALOGUE_SCHEMA = pl.Schema(
+    {"picture": pl.Int64(), "title": pl.String(), "language": pl.String(), "rows": pl.List(pl.String)}
+)
 _OWN_NAMES = ("id", "url")  # spelled this way in hits, whatever their case in the file
 
 
@@ -26,7 +28,9 @@ def read_catalogue(path: Path, names: Names) -> pl.DataFrame:
         if name not in ("image", "title", LINE)
     }
     cells = [
-        json.dumps({field: value for field, value in zip(fields.values(), row, strict=True) if value}, ensure_ascii=False)
+        json.dumps(
+            {field: value for field, value in zip(fields.values(), row, strict=True) if value}, ensure_ascii=False
+        )
         for row in table.select(list(fields)).iter_rows()
     ]
     table = table.select("image", tidy("title"), "language", rows=pl.Series(cells, dtype=pl.String))

@@ -14,7 +14,16 @@ from filelock import FileLock, Timeout
 
 from retrieval.durable import discard, staged
 from retrieval.stores.contract import (
-    CANDIDATES, EXACT_UP_TO, PICTURE, SEARCH_WIDTH, TITLE, WHERE, PartMissing, Point, Request, Sparse,
+    CANDIDATES,
+    EXACT_UP_TO,
+    PICTURE,
+    SEARCH_WIDTH,
+    TITLE,
+    WHERE,
+    PartMissing,
+    Point,
+    Request,
+    Sparse,
 )
 
 
@@ -42,7 +51,10 @@ class EmbeddedStore:
             cleanup.callback(shard.close)
             shard.update(edge.UpdateOperation.create_field_index(WHERE, edge.PayloadSchemaType.Keyword))
             for batch in batches:
-                points = [edge.Point(p.number, {PICTURE: p.picture.tolist(), TITLE: _sparse(p.title)}, p.payload) for p in batch]  # type: ignore[arg-type]
+                points = [
+                    edge.Point(p.number, {PICTURE: p.picture.tolist(), TITLE: _sparse(p.title)}, p.payload)
+                    for p in batch
+                ]
                 shard.update(edge.UpdateOperation.upsert_points(points))
             if large:
                 shard.optimize()
@@ -92,7 +104,9 @@ class _Shard:
     def _query(self, request: Request) -> edge.QueryRequest:
         must: Any = [edge.FieldCondition(WHERE, edge.MatchAny(list(values))) for values in request.where]
         where = edge.Filter(must=must, must_not=self._hidden) if must or self._hidden else None
-        params = edge.SearchParams(SEARCH_WIDTH, quantization=edge.QuantizationSearchParams(rescore=True, oversampling=2))
+        params = edge.SearchParams(
+            SEARCH_WIDTH, quantization=edge.QuantizationSearchParams(rescore=True, oversampling=2)
+        )
         picture = edge.Query.Nearest(request.picture.tolist(), PICTURE)
         if not request.title:
             return edge.QueryRequest(request.k, query=picture, filter=where, params=params, with_payload=True)

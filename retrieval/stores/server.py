@@ -10,7 +10,16 @@ from qdrant_client.http.exceptions import ApiException
 
 from retrieval.errors import InputError
 from retrieval.stores.contract import (
-    CANDIDATES, EXACT_UP_TO, PICTURE, SEARCH_WIDTH, TITLE, WHERE, PartMissing, Point, Request, Sparse,
+    CANDIDATES,
+    EXACT_UP_TO,
+    PICTURE,
+    SEARCH_WIDTH,
+    TITLE,
+    WHERE,
+    PartMissing,
+    Point,
+    Request,
+    Sparse,
 )
 
 _POINTS_A_REQUEST, _SEARCHES_A_REQUEST = 256, 32  # a request may be 32 MB at most
@@ -26,7 +35,9 @@ def _talking_to(url: str) -> Iterator[None]:
         yield
     except ApiException as error:
         cause = " ".join(str(error).split())[:200]
-        raise InputError(f"The Qdrant server at {url} failed ({cause}); check the address and QDRANT_API_KEY.") from error
+        raise InputError(
+            f"The Qdrant server at {url} failed ({cause}); check the address and QDRANT_API_KEY."
+        ) from error
 
 
 class ServerStore:
@@ -45,7 +56,9 @@ class ServerStore:
         collection = f"{self._alias}-{name}"
         int8 = models.ScalarQuantization(scalar=models.ScalarQuantizationConfig(type=models.ScalarType.INT8))
         points = (
-            models.PointStruct(id=p.number, vector={PICTURE: p.picture.tolist(), TITLE: _sparse(p.title)}, payload=p.payload)
+            models.PointStruct(
+                id=p.number, vector={PICTURE: p.picture.tolist(), TITLE: _sparse(p.title)}, payload=p.payload
+            )
             for batch in batches
             for p in batch
         )
@@ -105,7 +118,9 @@ class _Collection:
         candidates = [models.Prefetch(**query, limit=limit, filter=where) for query in both]
         return models.QueryRequest(
             prefetch=[models.Prefetch(**query, limit=2 * limit, prefetch=candidates) for query in both],
-            query=models.FormulaQuery(formula=models.SumExpression(sum=["$score[0]", "$score[1]"]), defaults={"$score[1]": 0.0}),
+            query=models.FormulaQuery(
+                formula=models.SumExpression(sum=["$score[0]", "$score[1]"]), defaults={"$score[1]": 0.0}
+            ),
             limit=request.k,
             with_payload=True,
         )

@@ -1,0 +1,85 @@
+"""What each part of training adds, on the fashion data (its log is simulated): nDCG@10, mean of three seeds.
+
+Each model is scored as it comes out, whether or not `train` would have published it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from datagen.examples import gather
+from retrieval import Index
+from retrieval.evaluation.comparison import Comparison
+from retrieval.evaluation.systems import System
+from retrieval.indexing.generation import Generation
+from retrieval.reading.judgments import read_judged
+from tests.benchmarks.quality import LOG
+from tests.benchmarks.workspace import main
+from training import Settings
+from training.material import load_material, split_examples
+from training.tuning import best_model
+
+SEEDS = (0, 1, 2)
+RECIPES = {
+    "rules: `disjoint`, `not-all` (the patent's claims)": {"query_rule": "disjoint"},
+    "rules: `disjoint` for both": {"query_rule": "disjoint", "title_rule": "disjoint"},
+    "rules: `at-most-one` for both": {"query_rule": "at-most-one", "title_rule": "at-most-one"},
+    "mining nearest the positive picture": {"mine_near": "picture"},
+    "loss: positive-aware alone": {"info_nce": 0},
+    "loss: plain triplet alone": {"loss": "triplet", "info_nce": 0},
+    "loss: InfoNCE alone": {"loss": "info-nce"},
+}
+MIXES = {
+    "no hub correction": {"hubs": 0},
+    "no term links": {"links": 0},
+    "full trust in every query": {"tolerance": 1e9},
+    "the learned space alone, full trust": {"tolerance": 1e9, "strength": 1e3, "hubs": 0, "titles": 0, "links": 0},
+}
+
+
+def ablation(space):
+    def live(at):
+        return Generation(Index.open(at).folder, 1)
+
+    tests = [
+        (live(space.fashion(name, titles)), f"fashion/{name}-judgments.tsv")
+        for name in ("catalog", "new")
+        for titles in (True, False)
+    ]
+    tests.append((live(space.index("flickr8k/dev")), "flickr8k/dev.tsv"))
+    tests = [(generation, read_judged([space.data / file], generation.names, None, None)) for generation, file in tests]
+    tests[-1] = tests[-1][0], tests[-1][1][::5]  # one caption of each photo
+    home = tests[0][0]
+
+    def row(label, models):
+        cells = []
+        for generation, queries in tests:
+            results = (Comparison.of(queries, [System("", generation, model)]).subject for model in models)
+            metric = "recall@1" if generation is tests[-1][0] else "ndcg@10"
+            cells.append(f"{np.mean([result.values[metric].mean() for result in results]):.3f}")
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+    def material(log=space.data / LOG, tasks=Settings.tasks):
+        examples = gather(home, log)
+        return load_material(home, home.model.backbone, examples, *split_examples(examples, tasks))
+
+    def fit(on, **recipe):
+        return [best_model(on, Settings(seed=seed, recipe=recipe), deadline=0)[0] for seed in SEEDS]
+
+    print("| | catalog | pictures only | new | pictures only | Flickr8k R@1 |\n|---|---|---|---|---|---|")
+    row("untrained", [home.model])
+    both = material()
+    row("default", defaults := fit(both))
+    row("queries alone", fit(material(tasks=("query",))))
+    row("titles alone", fit(material(tasks=("title",))))
+    for label, recipe in RECIPES.items():
+        row(label, fit(both, **recipe))
+    pl.read_csv(space.data / LOG).filter(clicked=1).select("query", "image").write_csv(space.scratch / "bare.csv")
+    row("bare clicks: no positions, passes or users", fit(material(space.scratch / "bare.csv")))
+    for label, mix in MIXES.items():
+        row(label, [replace(model, mix=replace(model.mix, **mix)) for model in defaults])
+
+
+if __name__ == "__main__":
+    main(ablation)

@@ -1,0 +1,86 @@
+"""A tiny backbone, and a drawn shop with a simulated search log."""
+
+import itertools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from PIL import Image, ImageDraw
+
+from training import Settings
+
+COLOURS = ["red", "green", "blue", "yellow", "purple", "orange", "black", "pink", "teal", "brown"]
+SHAPES = {"circle": "ball", "square": "box", "stripe": "band"}  # what titles call each, and what users do
+BRANDS = ["acme", "borealis", "cinder", "dynamo"]
+QUICK = Settings(minutes=0, recipe={"steps": 80, "batch": 128, "hidden": 64, "rate": 1e-2})
+
+
+@dataclass
+class Shop:
+    pictures: Path
+    catalog: Path
+    log: Path
+    judgments: Path
+
+
+def tiny_backbone(folder, seed, **text):
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    config = {
+        "embed_dim": 64,
+        "vision_cfg": {"image_size": 32, "patch_size": 8, "layers": 3, "width": 64, "head_width": 32},
+        "text_cfg": {"context_length": 16, "vocab_size": 49408, "width": 64, "heads": 2, "layers": 3} | text,
+    }
+    torch.manual_seed(seed)
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": {}}))
+    return f"local-dir:{folder}"
+
+
+def draw(colour, shape, random):
+    picture = Image.new("RGB", (48, 48), "white")
+    a, b, c, d = random.integers(0, 4, 4)
+    box = [0, 17 + b, 48, 30 + d] if shape == "stripe" else [3 + a, 3 + b, 42 + c, 42 + d]
+    pen = ImageDraw.Draw(picture)
+    (pen.ellipse if shape == "circle" else pen.rectangle)(box, fill=colour)
+    pen.point(random.integers(0, 48, 2).tolist(), fill=tuple(random.integers(0, 256, 3).tolist()))
+    return picture
+
+
+def make_shop(folder):
+    random = np.random.default_rng(0)
+    shop = Shop(folder / "pictures", folder / "catalog.csv", folder / "log.csv", folder / "judgments.tsv")
+    shop.pictures.mkdir()
+    rows = []
+    for n, (colour, shape, brand, _) in enumerate(itertools.product(COLOURS, SHAPES, BRANDS, range(3))):
+        draw(colour, shape, random).save(shop.pictures / f"{n:03}.png")
+        rows.append((f"{n:03}.png", f"{brand.title()} {colour} {shape} KX-{n}", f"sku{n}", colour, shape, brand))
+    catalog = pl.DataFrame(rows, ["image", "title", "id", "Colour", "shape", "brand"], orient="row")
+    catalog.write_csv(shop.catalog)
+
+    def answers(colour, shape, brand=""):
+        return [row[0] for row in rows if row[3:5] == (colour, shape) and brand in ("", row[5])]
+
+    log, everything = [], catalog["image"].to_numpy()
+    wishes = list(itertools.product(COLOURS, SHAPES, ["", *BRANDS], ["", "cheap", "nice", "new"]))
+    for search in range(5000):
+        colour, shape, brand, word = wishes[random.integers(len(wishes))]
+        right = answers(colour, shape, brand)
+        shown = random.permutation(list(dict.fromkeys([*random.permutation(right)[:3], *random.choice(everything, 5)])))
+        query, time = f"{word} {brand} {colour} {SHAPES[shape]}", f"2026-03-{1 + search // 200:02}T12:00:00Z"
+        for position, image in enumerate(shown, 1):
+            clicked = random.random() < (0.85 if image in right else 0.03) / position**0.5
+            log.append((time, f"u{random.integers(900)}", search, query, str(image), position, int(clicked)))
+    columns = ["time", "user", "search", "query", "image", "position", "clicked"]
+    pl.DataFrame(log, columns, orient="row").with_columns(pl.first("user").over("search")).write_csv(shop.log)
+    judged = [(f"{c} {SHAPES[s]}", image, 2) for c in COLOURS for s in SHAPES for image in answers(c, s)]
+    pl.DataFrame(judged, ["query", "image", "relevance"], orient="row").write_csv(shop.judgments, separator="\t")
+    return shop
+
+
+def ids(hits):
+    return [hit.id for hit in hits]

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.shop import ids
+
+
+def test_untrained_and_without_titles_the_score_is_the_cosine(index, shop):
+    index.update(catalog="none")
+    encoder, files = index.current()[1], sorted(shop.pictures.iterdir())
+    cosines = np.stack(list(encoder.pictures(files))) @ encoder.texts(["a red ball"])[0]
+    hits = index.search("a red ball", 1000)
+    assert {hit.id: hit.score for hit in hits} == pytest.approx(
+        {f.name: c for f, c in zip(files, cosines, strict=True)}, abs=1e-3
+    )
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+
+
+def test_json_hits_and_filters(run, built):
+    where = ["--where", "colour=RED", "--where", "Colour=blue", "--where", "id=sku4"]
+    code, answer, _ = run("search", "ball", *where, "--index", built.folder.path, "--json")
+    assert (code, answer["query"]) == (0, "ball")
+    assert [hit | {"score": 0} for hit in answer["hits"]] == [
+        {
+            "id": "004.png",
+            "score": 0,
+            "title": "Borealis red circle KX-4",
+            "fields": {"id": "sku4", "Colour": "red", "shape": "circle", "brand": "borealis"},
+        }
+    ]
+    assert len(built.search("ball", 1000, where={"colour": ["red", "blue"], "shape": "circle"})) == 24
+
+
+def test_by_picture_and_by_both(built, shop):
+    for like in ("sku40", "040.png", shop.pictures / "040.png"):
+        first = built.search(like=like)[0]
+        assert (first.id, first.score) == ("040.png", pytest.approx(1, abs=2e-3))
+    both = ids(built.search("stripe", like="040.png"))
+    assert both not in (ids(built.search("stripe")), ids(built.search(like="040.png")))
+
+
+def test_a_batch_answers_like_single_searches(run, built, tmp_path):
+    (tmp_path / "queries.txt").write_text("red ball\r\n\r\n青い箱\r\nof the\r\n", "utf-8-sig")
+    answers = run("search", "--batch", tmp_path / "queries.txt", "-k", 3, "--index", built.folder.path, "--json")[1]
+    assert [answer["query"] for answer in answers] == ["red ball", "青い箱", "of the"]
+    assert all([hit["id"] for hit in a["hits"]] == ids(built.search(a["query"], 3)) for a in answers)
+
+
+def test_a_long_query_is_cut_and_still_answered(run, built):
+    code, answer, notice = run("search", "a very red ball " * 5000, "--index", built.folder.path, "--json")
+    assert (code, len(answer["hits"])) == (0, 10) and "only its start" in notice
+
+
+def test_pictures_without_titles_are_not_buried(trained, index, shop, tmp_path):
+    half = pl.read_csv(shop.catalog).with_columns(title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title"))
+    half.write_csv(tmp_path / "half.csv")
+    index.update(catalog=tmp_path / "half.csv", model=trained[2])
+    hits = [hit for colour in ("red", "green", "blue", "black") for hit in index.search(f"{colour} ball", 8)]
+    assert 0.3 < np.mean([hit.title is None for hit in hits]) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["search", " "], "empty"),
+        (["search", "a", "-k", "0"], "1 to 10,000"),
+        (["search", "a", "-k", "many"], "many"),
+        (["search", "a", "--where", "size=L"], "no field 'size'; filter on one of Colour, brand"),
+        (["search", "a", "--where", "size"], "FIELD=VALUE"),
+        (["search", "--like", "nowhere.jpg"], "nowhere.jpg"),
+        (["search", "--like", __file__], "not a picture"),
+        (["search", "--batch", "nowhere.txt"], "nowhere.txt"),
+        (["index", "nowhere"], "not a folder"),
+        (["train", "--log", "nowhere.csv"], "nowhere.csv"),
+        (["train", "--since", "last week"], "2026-09-30"),
+        (["train", "--query-rule", "some"], "not-all"),
+        (["triplets", "--out", "a.doc"], ".jsonl"),
+        (["eval"], "judgments"),
+    ],
+)
+def test_a_mistake_is_one_sentence_and_exit_2(run, built, arguments, message):
+    code, out, err = run(*arguments, "--index", built.folder.path)
+    assert (code, out, err.count("\n")) == (2, "", 1) and message in err
+
+
+def test_a_model_that_cannot_be_downloaded_is_explained(photos, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "CLICKSIGHT_CACHE": str(tmp_path / "cache")}
+    command = [
+        sys.executable,
+        "-c",
+        "from retrieval.cli import main; exit(main())",
+        "index",
+        photos,
+        "--index",
+        tmp_path / "index",
+    ]
+    result = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
+    assert result.returncode == 2 and "Traceback" not in result.stderr
+    assert "timm/ViT-B-16-SigLIP2 could not be downloaded" in result.stderr
