@@ -58,6 +58,5 @@ def triplets(
     if as_json:
         print_json({"triplets": rows} | vars(examples.counts))
     else:
-        print(
-            f"Wrote {rows:,} triplets to {out}, from {examples.counts.clicks:,} clicks and {examples.counts.titles:,} titles."
-        )
+        counts = examples.counts
+        print(f"Wrote {rows:,} triplets to {out}, from {counts.clicks:,} clicks and {counts.titles:,} titles.")

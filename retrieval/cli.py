@@ -1,5 +1,6 @@
 """The `clicksight` command. Each package holds its own commands; they are named here and imported on use."""
 
+import io
 import logging
 import os
 import sys
@@ -35,6 +36,8 @@ for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may be ASCII
     log, handler = logging.getLogger("clicksight"), logging.StreamHandler()
     log.addHandler(handler)
     log.propagate = False  # open_clip gives the root logger a handler of its own
@@ -51,10 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         message, code = str(error), error.exit_code
     except OSError as error:
-        message, code = (
-            f"{error.filename or 'A file'} cannot be used: {error.strerror or error}; check permissions and free space.",
-            2,
-        )
+        cause = f"{error.filename or 'A file'} cannot be used: {error.strerror or error}"
+        message, code = f"{cause}; check permissions and free space.", 2
     except KeyboardInterrupt:
         message, code = "Stopped. What was encoded is kept, and the next run goes on from there.", 130
     finally:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ _SAMPLE = 3000
 
 def language_code(label: str) -> str:
     """`de` for DE, de-AT, de_DE or German."""
-    code = re.split("[-_ ]", label.strip().lower())[0]
+    code = re.split(r"[\W_]", unicodedata.normalize("NFKC", label).strip().lower())[0]
     return _CODES.get(code, code)
 
 

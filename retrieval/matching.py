@@ -20,6 +20,12 @@ def term_ids(words: Iterable[str]) -> list[int]:
     return sorted({zlib.crc32(word.encode()) for word in words})
 
 
+def title_term_ids(title: str, language: str) -> list[int]:
+    """A product code is found whole and by its parts: KX-240 as kx240, and as kx and 240."""
+    parts = " ".join(code.replace("-", " ") for code in title.split() if "-" in code and any(map(str.isdigit, code)))
+    return term_ids(terms(title, language) + terms(parts, language))
+
+
 def title_vector(ids: Sequence[int]) -> Sparse:
     return dict.fromkeys(ids, 1 / (1 + _LENGTH_EFFECT * (len(ids) / _USUAL_LENGTH - 1)))
 
@@ -40,7 +46,7 @@ class TitleTerms:
 
     def score(self, query: Sparse, title: str) -> float:
         """What the store adds for this title."""
-        readings = (title_vector(term_ids(terms(title, language))) for language in self.languages)
+        readings = (title_vector(title_term_ids(title, language)) for language in self.languages)
         return max(sum(query.get(term, 0) * weight for term, weight in vector.items()) for vector in readings)
 
     def _shares(self, ids: list[int]) -> Sparse:

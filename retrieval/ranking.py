@@ -1,6 +1,7 @@
 """Turns queries into requests to the store, and its answers into hits."""
 
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -125,4 +126,4 @@ def _best(hits: list[Hit], k: int) -> list[Hit]:
 
 
 def _filter_value(field: str, value: str) -> str:
-    return f"{field}={value.strip()}".casefold()
+    return unicodedata.normalize("NFKC", f"{field}={value.strip()}").casefold()

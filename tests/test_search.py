@@ -29,10 +29,15 @@ def test_json_hits_and_filters(run, built):
             "id": "004.png",
             "score": 0,
             "title": "Borealis red circle KX-4",
-            "fields": {"id": "sku4", "Colour": "red", "shape": "circle", "brand": "borealis"},
+            "fields": {"id": "sku4", "colour": "red", "shape": "circle", "brand": "borealis"},
         }
     ]
     assert len(built.search("ball", 1000, where={"colour": ["red", "blue"], "shape": "circle"})) == 24
+
+
+@pytest.mark.parametrize("code", ["KX-204", "kx204", "204", "kx 204"])
+def test_a_product_code_is_found_however_it_is_typed(trained, code):
+    assert trained[0].search(code)[0].id == "204.png"
 
 
 def test_by_picture_and_by_both(built, shop):
@@ -69,7 +74,7 @@ def test_pictures_without_titles_are_not_buried(trained, index, shop, tmp_path):
         (["search", " "], "empty"),
         (["search", "a", "-k", "0"], "1 to 10,000"),
         (["search", "a", "-k", "many"], "many"),
-        (["search", "a", "--where", "size=L"], "no field 'size'; filter on one of Colour, brand"),
+        (["search", "a", "--where", "size=L"], "no field 'size'; filter on one of brand, colour"),
         (["search", "a", "--where", "size"], "FIELD=VALUE"),
         (["search", "--like", "nowhere.jpg"], "nowhere.jpg"),
         (["search", "--like", __file__], "not a picture"),

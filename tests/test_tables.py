@@ -154,9 +154,19 @@ def test_a_catalogue_keeps_every_cell_as_written(file):
     table = read_catalogue(file("ID,Image,Title,Price,Size\n001,007.jpg,Hat,9.50,S\n002,007.jpg,Hat,9.50,\n"), NAMES)
     assert table["title"].to_list() == ["Hat"]
     assert list(map(json.loads, table["rows"][0])) == [
-        {"id": "001", "Price": "9.50", "Size": "S"},
-        {"id": "002", "Price": "9.50"},
+        {"id": "001", "price": "9.50", "size": "S"},
+        {"id": "002", "price": "9.50"},
     ]
+
+
+def test_a_catalogue_without_rows_is_refused_rather_than_wiping_the_titles(file):
+    with pytest.raises(InputError, match="no rows"):
+        read_catalogue(file("image,title\n"), NAMES)
+
+
+def test_empty_cells_as_databases_write_them(file):
+    rows = read_logs([file("query,image,position,clicked\ndog\0,007,NA,NULL\n\0,007,1,1")], NAMES).rows
+    assert rows.select("query", "position", "clicked").rows() == [("dog", None, False)]
 
 
 def test_judgments_keep_their_queries_apart(file):
@@ -169,8 +179,8 @@ def test_judgments_keep_their_queries_apart(file):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["2026-09-13T02:00:00+02:00", "2026-09-13", "13.09.2026", "13/09/26", "9/13/2026 12:00 AM", "13 Sep 2026", "2026/09/13",
-     "1789257600", "1789257600000", "46278"],
+    ["2026-09-13T02:00:00+02:00", "2026-09-13", "13.09.2026", "13/09/26", "9/13/2026 12:00 AM", "13 Sep 2026",
+     "2026/09/13", "1789257600", "1789257600000", "46278"],
 )  # fmt: skip
 def test_times(tmp_path, spelling):
     assert read_times(tmp_path, pl.Series([spelling, None])).to_list() == [moment_of("2026-09-13"), None]

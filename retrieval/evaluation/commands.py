@@ -31,7 +31,8 @@ def evaluate(
 
     Args:
         files: Judgments, captions, TREC qrels, or search logs.
-        system: What to score: live (the default), previous, a generation's number, untrained, bm25, a model folder or a TREC run.
+        system: What to score: live (the default), previous, a generation's number, untrained, bm25,
+            a model folder or a TREC run.
         against: A system to compare with; may be repeated.
         topics: The query texts for TREC qrels.
         since: For a log, the first date to score on; by default, just after the last search that was trained on.
@@ -84,6 +85,5 @@ def _print(comparison: Comparison) -> None:
     for other in comparison.others:
         gain = comparison.gain(other)
         verdict = "better" if gain.low > 0 else "WORSE" if gain.high < 0 else "no clear difference"
-        print(
-            f"\nAgainst {other.system.name}: {verdict}; {NDCG} {gain.mean:+.3f} ({gain.low:+.3f} to {gain.high:+.3f}, p = {gain.p:.2g})."
-        )
+        figures = f"{gain.mean:+.3f} ({gain.low:+.3f} to {gain.high:+.3f}, p = {gain.p:.2g})"
+        print(f"\nAgainst {other.system.name}: {verdict}; {NDCG} {figures}.")

@@ -12,12 +12,11 @@ from retrieval.indexing.generation import Generation
 from retrieval.indexing.intake import take_in
 from retrieval.indexing.publishing import is_whole, publish, write_generation
 from retrieval.languages import fill_languages
-from retrieval.matching import term_ids
+from retrieval.matching import title_term_ids
 from retrieval.model import Model
 from retrieval.reading.folders import Listing, Skipped, list_pictures
 from retrieval.reading.names import Names
 from retrieval.reading.titles import CATALOGUE_SCHEMA, read_catalogue
-from retrieval.terms import terms
 
 FORGET = "none"  # given as the catalogue or the server, to stop using the remembered one
 
@@ -125,7 +124,7 @@ def _with_catalogue(table: pl.DataFrame, catalog: str | None, live: Generation |
         labels = titles["title_language"].fill_null(titles["language"]).to_list()
         languages = fill_languages(titles["title"].to_list(), labels)
         ids = [
-            term_ids(terms(title, language)) if known is None else known
+            title_term_ids(title, language) if known is None else known
             for title, language, known in zip(titles["title"], languages, titles["terms"].to_list(), strict=True)
         ]
         titles = titles.select(text).hstack(pl.DataFrame({"title_language": languages, "terms": ids}, schema))

@@ -52,7 +52,7 @@ class IndexFolder:
             fields = json.loads((self.path / _MANIFEST).read_text())
             if (found := fields.pop("format")) != FORMAT:
                 raise InputError(
-                    f"The index at {self.path} has format {found} and this Clicksight reads {FORMAT}; upgrade Clicksight."
+                    f"The index at {self.path} has format {found}, and this release reads {FORMAT}; upgrade."
                 )
             return Manifest(**fields)
         except (FileNotFoundError, NotADirectoryError):

@@ -57,12 +57,12 @@ def _table(path: Path) -> pl.DataFrame:
         raise InputError(f"{path} looks like TREC qrels, which hold no query texts; give those with --topics.")
     found = _ANY.locate(header)
     if "title" in found and "query" not in found and "relevance" not in found:
-        table = read_table(path, _CAPTIONS).drop_nulls("title").with_columns(query=tidy("title"), relevance=1.0)
+        table = read_table(path, _CAPTIONS).with_columns(query=tidy("title"), relevance=1.0).drop_nulls("query")
         return _numbered(table, "query", "image")
     table = read_table(path, _JUDGMENTS)
+    table = table.with_columns(query=tidy("query"), relevance=numbers(path, table, "relevance", truths=True))
     for column in _JUDGMENTS.required:
         refuse(path, table.filter(pl.col(column).is_null()), column, "fill it in or remove the row")
-    table = table.with_columns(query=tidy("query"), relevance=numbers(path, table, "relevance", truths=True))
     return _numbered(table, "query", "language")
 
 

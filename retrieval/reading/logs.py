@@ -125,10 +125,14 @@ def _positions(path: Path, table: pl.DataFrame) -> pl.Series:
 
 def _compact(table: pl.DataFrame) -> pl.DataFrame:
     """Some tens of bytes a row, however long the texts."""
-    return table.drop_nulls("query").select(
-        tidy("query").str.to_lowercase().cast(pl.Categorical),
-        pl.col("image", "language", "time").cast(pl.Categorical),
-        "clicked",
-        "position",
-        *(pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in ("user", "search")),
+    return (
+        table.with_columns(tidy("query"))
+        .drop_nulls("query")
+        .select(
+            pl.col("query").str.to_lowercase().cast(pl.Categorical),
+            pl.col("image", "language", "time").cast(pl.Categorical),
+            "clicked",
+            "position",
+            *(pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in ("user", "search")),
+        )
     )

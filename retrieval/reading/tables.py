@@ -26,6 +26,7 @@ SYNONYMS = {
     "time": "timestamp converted_at date_time created_at date",
     "relevance": "grade rel rating label judgment score",
 }
+_NOTHING = ("na", "n/a", "nan", "null", "none", "\\n")  # how R, pandas and databases write an empty cell
 _TRUE, _FALSE = ("true", "yes", "y", "t", "x", "wahr", "vrai"), ("false", "no", "n", "f", "falsch", "faux")
 
 
@@ -76,12 +77,13 @@ def read_batches(path: Path, layout: Layout) -> Iterator[pl.DataFrame]:
 
 def numbers(path: Path, table: pl.DataFrame, column: str, truths: bool = False) -> pl.Series:
     """A column as numbers; with `truths`, yes and no in their usual spellings count as 1 and 0."""
-    text = table[column].str.to_lowercase().str.replace(r"^(-?\d+),(\d{1,2})$", "$1.$2")
+    text = table[column].str.normalize("NFKC").str.to_lowercase().replace(dict.fromkeys(_NOTHING))
+    text = text.str.replace(r"^(-?\d+),(\d{1,2})$", "$1.$2")
     if truths:
         text = text.replace(dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0"))
     values = text.cast(pl.Float64, strict=False)
     wrong = text.is_not_null() & ~values.is_finite().fill_null(False)
-    refuse(path, table.filter(wrong), column, "write 1 or 0" if truths else "write a number")
+    refuse(path, table.filter(wrong), column, "write a number, or yes or no" if truths else "write a number")
     return values
 
 
@@ -94,8 +96,8 @@ def refuse(path: Path, wrong: pl.DataFrame, column: str, remedy: str) -> None:
 
 
 def tidy(column: str) -> pl.Expr:
-    """One spelling for texts that differ only in spacing or Unicode form."""
-    return pl.col(column).str.normalize("NFC").str.replace_all(r"\s+", " ")
+    """One spelling for texts that differ only in spacing, control characters or Unicode form."""
+    return pl.col(column).str.normalize("NFC").str.replace_all(r"[\s\p{Cc}]+", " ").str.strip_chars().replace("", None)
 
 
 def _plain(name: str) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from retrieval.errors import InputError
 from retrieval.reading.names import Names
 from retrieval.reading.tables import LINE, Layout, read_header, read_table, tidy
 
@@ -13,7 +14,6 @@ _TITLES = Layout("a title file", ("image", "title"), ("language",))
 CATALOGUE_SCHEMA = pl.Schema(
     {"picture": pl.Int64(), "title": pl.String(), "language": pl.String(), "rows": pl.List(pl.String)}
 )
-_OWN_NAMES = ("id", "url")  # spelled this way in hits, whatever their case in the file
 
 
 def read_catalogue(path: Path, names: Names) -> pl.DataFrame:
@@ -22,16 +22,12 @@ def read_catalogue(path: Path, names: Names) -> pl.DataFrame:
     header = read_header(path, _CATALOGUE)
     if (key := header[_CATALOGUE.locate(header)["image"]].strip()).lower() == "id":  # it names the files, too
         table = table.with_columns(pl.col("image").alias(key))
-    fields = {
-        name: name.lower() if name.lower() in _OWN_NAMES else name
-        for name in table.columns
-        if name not in ("image", "title", LINE)
-    }
+    if table.is_empty():
+        raise InputError(f"{path} has no rows; give a whole catalogue, or `--catalog none` to do without one.")
+    fields = sorted((name for name in table.columns if name not in ("image", "title", LINE)), key=str.lower)
     cells = [
-        json.dumps(
-            {field: value for field, value in zip(fields.values(), row, strict=True) if value}, ensure_ascii=False
-        )
-        for row in table.select(list(fields)).iter_rows()
+        json.dumps({name.lower(): value for name, value in row.items() if value}, ensure_ascii=False)
+        for row in table.select(fields).iter_rows(named=True)
     ]
     table = table.select("image", tidy("title"), "language", rows=pl.Series(cells, dtype=pl.String))
     return (
