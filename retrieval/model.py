@@ -28,8 +28,8 @@ from retrieval.terms import terms
 
 FORMAT = 1
 SETTINGS, TENSORS, ADAPTER = "model.json", "model.safetensors", "adapter.safetensors"
-TITLE_WEIGHT = 0.08  # of a title with all of a query's terms, in cosine, until clicks say otherwise
-_HUB_NEIGHBOURS = 32
+TITLE_WEIGHT = 0.12  # of a title with all of a query's terms, in cosine, until clicks say otherwise
+_HUB_NEIGHBOURS = 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Model:
     backbone: Backbone
     mix: Mix = Mix()
     tensors: dict[str, np.ndarray] = field(default_factory=dict)  # described in docs/storage.md
-    languages: Sequence[str] = ()  # trained on
+    languages: Sequence[str] = ()  # trained on, commonest first
     tasks: Sequence[str] = ()  # those that it was validated on
     trained_until: float | None = None  # the time of the last search trained on
 
@@ -61,29 +61,27 @@ class Model:
 
     @property
     def width(self) -> int:
-        return self.backbone.dimensions + (self.tensors["text.skip"].shape[1] + 2 if self.trained else 0)
+        learned = self.tensors["text.skip"].shape[1] + 2 * len(self._hub_texts) if self.trained else 0
+        return self.backbone.dimensions + learned
 
     def pictures(self, features: np.ndarray) -> np.ndarray:
-        """[n, width]: the feature, the learned vector, and how much the picture is a hub in each space."""
+        """[n, width]: the feature, the learned vector, and the hubness in both spaces for each main language."""
         features = features.astype(np.float32)
         if not self.trained:
             return features
         spaces = (features, self.learned("picture", features))
-        # A hub is near many texts, so it turns up for queries that it does not answer.
-        count = min(_HUB_NEIGHBOURS, len(self._hub_texts[0]))
-        nearest = (
-            np.partition(mine @ texts.T, -count)[:, -count:]
-            for mine, texts in zip(spaces, self._hub_texts, strict=True)
-        )
-        return np.column_stack([*spaces, *(cosines.mean(axis=1) for cosines in nearest)])
+        hubs = [_hubness(*pair) for texts in self._hub_texts for pair in zip(spaces, texts, strict=True)]
+        return np.column_stack([*spaces, *hubs])
 
     def queries(self, features: np.ndarray, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """[n, width], and the trust in each."""
         features = features.astype(np.float32)
         if not self.trained:
             return features, np.zeros(len(texts))
-        trust = (1 - np.array([self._reading(text)[0] for text in texts]) / self.mix.tolerance).clip(0, 1)
-        hubs = np.tile([-self.mix.hubs, -self.mix.hubs * self.mix.strength], (len(texts), 1))
+        unknown, languages = np.array([self._reading(text)[:2] for text in texts]).reshape(-1, 2).T
+        trust = (1 - unknown / self.mix.tolerance).clip(0, 1)
+        own = languages[:, None] == np.arange(len(self._hub_texts))
+        hubs = np.kron(own, [-self.mix.hubs, -self.mix.hubs * self.mix.strength])
         learned = np.column_stack([self.mix.strength * self.learned("text", features), hubs])
         return np.column_stack([features, trust[:, None] * learned]).astype(np.float32), trust
 
@@ -106,7 +104,7 @@ class Model:
     def linked(self, text: str) -> Sparse:
         links: Sparse = {}
         sources, targets, weights = (self.tensors[f"links.{name}"] for name in ("query", "title", "weight"))
-        ids = np.array(self._reading(text)[1], np.uint32)
+        ids = np.array(self._reading(text)[2], np.uint32)
         for start, end in zip(sources.searchsorted(ids), sources.searchsorted(ids, "right"), strict=True):
             for term, weight in zip(targets[start:end].tolist(), weights[start:end].tolist(), strict=True):
                 links[term] = links.get(term, 0) + weight
@@ -186,12 +184,12 @@ class Model:
             "trained_until": self.trained_until,
         }
 
-    def _reading(self, text: str) -> tuple[float, list[int]]:
-        """The share of unknown terms, and the terms, in the trained language that knows most of them."""
-        readings = [(1.0, list[int]())]
-        for language in self.languages:
+    def _reading(self, text: str) -> tuple[float, int, list[int]]:
+        """The share of unknown terms, the language and the terms, in the trained language that knows most of them."""
+        readings = [(1.0, 0, list[int]())]
+        for number, language in enumerate(self.languages):
             if ids := known_ids(terms(text, language), language):
-                readings.append((sum(term not in self._known for term in ids) / len(ids), ids))
+                readings.append((sum(term not in self._known for term in ids) / len(ids), number, ids))
         return min(readings)
 
     @cached_property
@@ -203,9 +201,17 @@ class Model:
         return frozenset(self.tensors["seen_texts"].tolist())
 
     @cached_property
-    def _hub_texts(self) -> tuple[np.ndarray, np.ndarray]:
-        features = self.tensors["hub_texts"].astype(np.float32)
-        return features, self.learned("text", features)
+    def _hub_texts(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        stored = (self.tensors.get(f"hub_texts.{number}") for number in range(len(self.languages)))
+        features = [texts.astype(np.float32) for texts in stored if texts is not None]
+        return [(texts, self.learned("text", texts)) for texts in features]
+
+
+def _hubness(pictures: np.ndarray, texts: np.ndarray) -> np.ndarray:
+    """A hub is near many texts, so it turns up for queries that it does not answer."""
+    count, step = min(_HUB_NEIGHBOURS, len(texts)), 1024
+    blocks = (pictures[start : start + step] @ texts.T for start in range(0, len(pictures), step))
+    return np.concatenate([np.partition(block, -count)[:, -count:].mean(axis=1) for block in blocks])
 
 
 def known_ids(words: Sequence[str], language: str) -> list[int]:

@@ -53,13 +53,15 @@ def fit_heads(
     """Return the weights that `judge` scored highest, stopping early once it sees no more gain."""
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
+    pairs = max(task.pairs.positives.nnz for task in tasks)
+    steps = recipe.steps or int(np.clip(4 * pairs / recipe.batch, 250, 4000))
     heads = _new_heads(tasks, pictures, recipe, random, device)
     optimiser = torch.optim.AdamW(
         [weight for tower in heads.values() for weight in tower.values() if weight.requires_grad],
         weight_decay=recipe.decay,
         fused=device != "mps",
     )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, recipe.steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, steps, pct_start=0.1)
     dropout = partial(torch.nn.functional.dropout, p=recipe.dropout)
     streams = [Batches(task.pairs, negatives, recipe.rule(task.pairs.task)) for task in tasks]
 
@@ -68,8 +70,8 @@ def fit_heads(
 
     best: dict[str, np.ndarray] = {}
     best_score, stale = -np.inf, 0
-    with progress("Training", recipe.steps, "steps") as advance:
-        for step in range(1, recipe.steps + 1):
+    with progress("Training", steps, "steps") as advance:
+        for step in range(1, steps + 1):
             losses = []
             for task, stream in zip(tasks, streams, strict=True):
                 batch = stream.draw(recipe.batch, random)
@@ -80,7 +82,7 @@ def fit_heads(
             optimiser.step()
             schedule.step()
             advance(1)
-            if (recipe.steps - step) % max(1, recipe.steps // _CHECKS) == 0:
+            if (steps - step) % max(1, steps // _CHECKS) == 0:
                 weights = {
                     f"{t}.{name}": w.detach().cpu().numpy().copy() for t in heads for name, w in heads[t].items()
                 }

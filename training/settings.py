@@ -19,7 +19,7 @@ class Recipe:
     mine_near: Literal["text", "picture"] = "text"
     negatives: int = 3
     batch: int = 384
-    steps: int = 300
+    steps: int | None = None  # by default, four passes over the larger set
     rate: float = 2e-3
     dropout: float = 0.1
     width: int = 256

@@ -10,7 +10,7 @@ import numpy as np
 from datagen.sets import QUERY
 from retrieval.encoding.encoder import accelerator
 from retrieval.encoding.samples import probe_texts
-from retrieval.model import Mix, Model, known_ids, text_id
+from retrieval.model import TITLE_WEIGHT, Mix, Model, known_ids, text_id
 from retrieval.progress import log
 from training.links import fit_links
 from training.loop import fit_heads
@@ -19,7 +19,7 @@ from training.settings import Recipe, Settings
 from training.validation import LEAST_AGREEMENT, agreement
 
 _WORTH_IT = 0.001  # of nDCG; a smaller gain is no reason to leave the more cautious setting
-_HUB_TEXTS = 4096
+_HUB_TEXTS, _HUB_LANGUAGES = 16_384, 8  # in all; no language takes more than half
 _OTHER_TASK = 0.25  # its weight beside the deciding task's 1
 # Each runs from cautious to bold.
 _CHOICES = {
@@ -27,11 +27,12 @@ _CHOICES = {
     "hubs": (0, 0.25, 0.5, 0.75, 1),
     "tolerance": (0.2, 0.35, 0.5),
     "links": (0, 0.005, 0.01, 0.02, 0.04),
-    "titles": (0.08, 0.04, 0.12, 0.2, 0.3),
+    "titles": (TITLE_WEIGHT, 0.06, 0.2, 0.3),
 }
 _MOST_FROM_TITLES = 0.2  # strength; held-out titles reward more than people's queries would
 _VARIATIONS: tuple[dict[str, Any], ...] = (
-    {"eta": 0.9},
+    {"eta": 1.5},
+    {"rate": 7e-4},
     {"info_nce": 0},
     {"query_rule": "at-most-one"},
     {"title_rule": "at-most-one"},
@@ -40,7 +41,7 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
 
 def best_model(material: Material, settings: Settings, deadline: float) -> tuple[Model, Recipe, int, float]:
     """Vary the default recipe while time lasts. Also return the best recipe, how many were tried, and its score."""
-    tables = _tables(material, settings.seed)
+    start = _without_heads(material, settings.seed)
     tasks = {f"{task.pairs.task}_rule" for task in material.tasks}
     variations = [
         change
@@ -53,7 +54,7 @@ def best_model(material: Material, settings: Settings, deadline: float) -> tuple
             break
         started, candidate = time.monotonic(), replace(recipe, **change)
         model, score = _tune_mix(
-            material, _fit(material, tables, candidate, settings.seed), settings.mix, best.mix if tried else None
+            material, _fit(material, start, candidate, settings.seed), settings.mix, best.mix if tried else None
         )
         log.info(
             "%s: %.3f on the tuning split", ", ".join(f"{k} {v}" for k, v in change.items()) or "First recipe", score
@@ -64,39 +65,36 @@ def best_model(material: Material, settings: Settings, deadline: float) -> tuple
     return best, recipe, tried, best_score
 
 
-def _tables(material: Material, seed: int) -> dict[str, np.ndarray]:
+def _without_heads(material: Material, seed: int) -> Model:
     """The parts of a model that do not depend on the recipe."""
-    sets = [task.pairs for task in material.tasks]
-    uses = Counter(
-        term for pairs in sets for text in zip(pairs.terms, pairs.languages, strict=True) for term in known_ids(*text)
-    )
-    random = np.random.default_rng(seed)
-    samples = [
-        task.features[random.permutation(len(task.features))[: _HUB_TEXTS // len(sets)]] for task in material.tasks
-    ]
+    sets, random = [task.pairs for task in material.tasks], np.random.default_rng(seed)
+    texts = [text for pairs in sets for text in zip(pairs.terms, pairs.languages, strict=True)]
+    uses = Counter(term for text in texts for term in known_ids(*text))
+    languages = [language for language, _ in Counter(language for _, language in texts).most_common()]
     queries = sets[0].keep(np.full(len(sets[0]), sets[0].task == QUERY))
-    return {
+    tensors = {
         "known_terms": np.array(sorted(term for term, count in uses.items() if count > 1), np.uint32),
-        "seen_texts": np.unique(np.array([text_id(words) for pairs in sets for words in pairs.terms], np.int64)),
-        "hub_texts": np.concatenate(samples),
+        "seen_texts": np.unique(np.array([text_id(words) for words, _ in texts], np.int64)),
         **fit_links(queries, material.catalogue.titles, material.catalogue.terms.ids, material.negatives, seed),
     }
+    main = languages[:_HUB_LANGUAGES]
+    for number, language in enumerate(main):
+        own = [task.features[np.equal(task.pairs.languages, language)] for task in material.tasks]
+        most = _HUB_TEXTS // max(2, len(main)) // sum(map(bool, map(len, own)))
+        tensors[f"hub_texts.{number}"] = np.concatenate([random.permutation(features)[:most] for features in own])
+    return Model(material.backbone, Mix(), tensors, languages, [material.deciding], material.until)
 
 
-def _fit(material: Material, tables: dict[str, np.ndarray], recipe: Recipe, seed: int) -> Model:
-    languages = sorted({language for task in material.tasks for language in task.pairs.languages})
-    model = Model(
-        material.backbone, Mix(strength=0.15, tolerance=0.5), {}, languages, [material.deciding], material.until
-    )
-    light = tables | {"hub_texts": tables["hub_texts"][:1]}  # hubs are left for later, and cost time
+def _fit(material: Material, start: Model, recipe: Recipe, seed: int) -> Model:
+    light = {name: tensor for name, tensor in start.tensors.items() if not name.startswith("hub_texts")}
 
     def judge(heads: dict[str, np.ndarray]) -> float:
-        return _objective(material, replace(model, tensors=light | heads), titles=False)
+        model = replace(start, mix=Mix(strength=0.15, tolerance=0.5), tensors=light | heads)
+        return _objective(material, model, titles=False)
 
-    heads = fit_heads(
-        material.tasks, material.catalogue.features, material.negatives, recipe, seed, judge, accelerator() or "cpu"
-    )
-    return replace(model, mix=Mix(), tensors=tables | heads)
+    pictures, device = material.catalogue.features, accelerator() or "cpu"
+    heads = fit_heads(material.tasks, pictures, material.negatives, recipe, seed, judge, device)
+    return replace(start, tensors=start.tensors | heads)
 
 
 def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: Mix | None) -> tuple[Model, float]:
