@@ -24,7 +24,7 @@ from retrieval.errors import InputError
 from retrieval.heads import WEIGHTS, head
 from retrieval.matching import term_ids
 from retrieval.stores.contract import Sparse
-from retrieval.terms import terms
+from retrieval.terms import terms, word_count
 
 FORMAT = 1
 SETTINGS, TENSORS, ADAPTER = "model.json", "model.safetensors", "adapter.safetensors"
@@ -41,6 +41,7 @@ class Mix:
     titles: float = TITLE_WEIGHT
     links: float = 0
     tolerance: float = 0.2  # the share of unknown terms at which trust reaches zero
+    brief: float = 1  # trust in a query of two words, rising to full at eight; titles teach little about short ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +81,16 @@ class Model:
             return features, np.zeros(len(texts))
         unknown, languages = np.array([self._reading(text)[:2] for text in texts]).reshape(-1, 2).T
         trust = (1 - unknown / self.mix.tolerance).clip(0, 1)
+        if self.mix.brief < 1:
+            trust *= np.interp([word_count(text) for text in texts], (2, 8), (self.mix.brief, 1))
         own = languages[:, None] == np.arange(len(self._hub_texts))
         hubs = np.kron(own, [-self.mix.hubs, -self.mix.hubs * self.mix.strength])
         learned = np.column_stack([self.mix.strength * self.learned("text", features), hubs])
         return np.column_stack([features, trust[:, None] * learned]).astype(np.float32), trust
+
+    def knows(self, text: str) -> bool:
+        """Whether training met every term of this text."""
+        return self._reading(text)[0] == 0
 
     def like(self, feature: np.ndarray) -> np.ndarray:
         """Pictures are compared with each other as the backbone sees them."""

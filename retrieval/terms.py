@@ -32,10 +32,15 @@ _OPTIONAL_HYPHEN = regex.compile(r"(?<=\b\p{L}|\d)-(?=\p{L})|(?<=\w)-(?=\d)")
 def terms(text: str, language: str = "en") -> tuple[str, ...]:
     """Return each term once, in order. A language without a stemmer or a stop-word list goes without."""
     stop, stem = _stop_words(language), _stemmer(language)
-    return tuple(dict.fromkeys(stem(word) for word in _words(text, language) if word not in stop))
+    return tuple(dict.fromkeys(stem(word) for word in words_of(text, language) if word not in stop))
 
 
-def _words(text: str, language: str) -> Iterator[str]:
+@lru_cache(16_384)
+def word_count(text: str) -> int:
+    return len(list(words_of(text, "")))
+
+
+def words_of(text: str, language: str) -> Iterator[str]:
     text = _OPTIONAL_HYPHEN.sub("", unicodedata.normalize("NFKC", text[:LONGEST]).casefold())
     for match in _WORDS.finditer(text):
         if match[1]:

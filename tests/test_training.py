@@ -70,7 +70,8 @@ def test_either_set_is_enough(index, shop, tmp_path):
         caption=pl.concat_list(pl.format(f"{word} {{}} {{}}", "Colour", "shape") for word in ("one", "big", "plain")),
     )
     captions.explode("caption").write_csv(tmp_path / "captions.csv")
-    assert [row.group for row in train(index, titles=tmp_path / "captions.csv", settings=QUICK).table] == ["titles"]
+    table = train(index, titles=tmp_path / "captions.csv", settings=QUICK).table
+    assert [row.group for row in table] == ["titles", "short phrases"]
     assert index.status()[-1].trained
     report = train(index, shop.log, settings=QUICK)
     assert report.published and report.table[0].group == "queries" and report.data.titles == 0

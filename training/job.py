@@ -92,7 +92,7 @@ def _learn(
 ) -> tuple[Model, Verdict, dict[str, Any]]:
     materials: dict[str, Material] = {}
 
-    def material_of(backbone: Backbone, splits: Iterable[Split] = (Split.CHECK,)) -> Material:
+    def material_of(backbone: Backbone, splits: Iterable[Split] = (Split.TUNE, Split.CHECK)) -> Material:
         if backbone.fingerprint not in materials:
             needed = [{split: part[split] for split in splits} for part in parts]
             materials[backbone.fingerprint] = load_material(live, backbone, examples, needed, deciding)

@@ -8,6 +8,7 @@ import numpy as np
 from datagen.examples import Examples
 from datagen.matrices import rows_matrix
 from datagen.negatives import Negatives
+from datagen.phrases import phrase_set
 from datagen.sets import QUERY, Pairs, divide
 from datagen.splits import Split, split_of_picture
 from retrieval.encoding.backbones import Backbone
@@ -58,6 +59,9 @@ def load_material(
         {split: pairs if split == Split.TRAIN else Board.sample(pairs) for split, pairs in part.items()}
         for part in parts
     ]
+    if deciding != QUERY:
+        held_out = {split: pairs for split, pairs in parts[-1].items() if split != Split.TRAIN}
+        parts.append({split: phrase_set(pairs, [*held_out.values()]) for split, pairs in held_out.items()})
     texts = list(
         dict.fromkeys([*probe_texts(), *(text for part in parts for pairs in part.values() for text in pairs.texts)])
     )

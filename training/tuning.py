@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from datagen.phrases import PHRASE
 from datagen.sets import QUERY
 from retrieval.encoding.encoder import accelerator
 from retrieval.encoding.samples import probe_texts
@@ -25,7 +26,8 @@ _OTHER_TASK = 0.25  # its weight beside the deciding task's 1
 _CHOICES = {
     "strength": (0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45),
     "hubs": (0, 0.25, 0.5, 0.75, 1),
-    "tolerance": (0.2, 0.35, 0.5),
+    "tolerance": (0.2, 1 / 3),  # never so high that a query with one new term in three is trusted
+    "brief": (0, 0.25, 0.5),
     "links": (0, 0.005, 0.01, 0.02, 0.04),
     "titles": (TITLE_WEIGHT, 0.06, 0.2, 0.3),
 }
@@ -103,7 +105,10 @@ def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: 
     board, probes = material.tune[material.deciding], (probe_texts(), material.probes)
     plain = board.first(Model(model.backbone), *probes)
     with_titles = material.deciding == QUERY and material.catalogue.titles.nnz > 0
-    for name in ("strength", "hubs", "tolerance", "strength", *("links", "titles", "links") * with_titles):
+    names = ["strength", "hubs", "tolerance", "strength", *["links", "titles", "links"] * with_titles]
+    if material.deciding != QUERY:
+        names = ["brief", *names, "brief"]
+    for name in names:
         if name in fixed:
             continue
         best, best_score = model, -np.inf
@@ -115,10 +120,13 @@ def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: 
             if score > best_score + _WORTH_IT and agreement(plain, board.first(candidate, *probes)) >= LEAST_AGREEMENT:
                 best, best_score = candidate, score
         model = best
+    if not with_titles and "titles" not in fixed:  # with nothing to learn their weight from, titles keep their share
+        widening = board.spread(model) / board.spread(Model(model.backbone))
+        model = replace(model, mix=replace(model.mix, titles=TITLE_WEIGHT * max(1, widening)))
     return model, (_objective(material, model, titles=False) + _objective(material, model, titles=True)) / 2
 
 
 def _objective(material: Material, model: Model, titles: bool) -> float:
     boards = {task: board for task, board in material.tune.items() if len(board.pairs) >= ENOUGH}
-    weights = [1 if task == material.deciding else _OTHER_TASK for task in boards]
+    weights = [1 if task in (material.deciding, PHRASE) else _OTHER_TASK for task in boards]
     return float(np.average([board.quality(model, titles).mean() for board in boards.values()], weights=weights))

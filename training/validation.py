@@ -56,8 +56,9 @@ class Board:
         views = [scores] if self._shown is None else [scores, scores + 100 * self._shown]
         return np.mean([ndcg(self._gains.gather(1, _top(view).indices).numpy(), self._best) for view in views], axis=0)
 
-    def trust(self, model: Model) -> np.ndarray:
-        return model.queries(self._features, self.pairs.texts)[1]
+    def spread(self, model: Model) -> float:
+        """How far pictures' scores for a text lie apart."""
+        return float(self._scores(model, self.pairs.texts, self._features, titles=False).std(dim=1).mean())
 
     def first(self, model: Model, texts: Sequence[str], features: np.ndarray) -> torch.Tensor:
         """The first ten pictures for any texts, by looks alone."""

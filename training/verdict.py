@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datagen.sets import QUERY
+from datagen.phrases import PHRASE
+from datagen.sets import QUERY, TITLE
 from retrieval.encoding.backbones import Backbone
 from retrieval.encoding.samples import probe_texts
 from retrieval.evaluation.metrics import Estimate
@@ -14,6 +15,7 @@ from training.material import Material
 from training.validation import LEAST_AGREEMENT, agreement
 
 _LEAST_IN_GROUP = 5
+_NAMES = {QUERY: "queries", TITLE: "titles", PHRASE: "short phrases"}
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,11 @@ def judge(material_of: Callable[[Backbone], Material], live: Model, new: Model) 
     table, harmed, gain = [], [], Estimate(0, 0, 0, 1)
     for task, board in material.check.items():
         untrained, before, after = (material_of(model.backbone).check[task].quality(model) for model in models)
-        kind, languages = "queries" if task == QUERY else "titles", np.array(board.pairs.languages)
-        groups = {kind: np.ones(len(languages), bool), f"{kind} with new terms": board.trust(new) < 1}
+        kind, languages = _NAMES[task], np.array(board.pairs.languages)
+        groups = {
+            kind: np.ones(len(languages), bool),
+            f"{kind} with new terms": ~np.array([new.knows(text) for text in board.pairs.texts]),
+        }
         if len(set(languages)) > 1:
             groups |= {f"{kind} in {code}": languages == code for code in np.unique(languages)}
         for name, members in groups.items():
