@@ -9,18 +9,23 @@ _BUSY = 100  # clicks below which no picture is suspect
 
 def without_robots(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """Return the rows to learn from, and how many clicks were dropped as a robot's."""
-    rows = _once_per_search(rows)
     clicks = rows.with_row_index("row").filter("clicked")
     known, anonymous = clicks.filter(pl.col("user").is_not_null()), clicks.filter(pl.col("user").is_null())
     repeats = known.filter(pl.len().over("user", "picture") > _MOST_REPEATS)
     suspects = pl.concat([repeats, anonymous.filter(_floods(anonymous))])
     # A robot's searches go too: the results that it passed over say nothing either.
     kept = rows.with_row_index("row").join(suspects, on="row", how="anti", maintain_order="left")
-    return kept.join(suspects, on=["search", "query"], how="anti", maintain_order="left").drop("row"), len(suspects)
+    kept = kept.join(suspects, on=["search", "query"], how="anti", maintain_order="left").drop("row")
+    return _once_per_search(kept), len(suspects)
 
 
 def _once_per_search(rows: pl.DataFrame) -> pl.DataFrame:
-    """A result logged twice in one search, as shown and as clicked or as clicked twice, becomes one row."""
+    """A result logged twice in one search, as shown and as clicked or as clicked twice, becomes one row.
+
+    Where searches have no id, the same query at the same moment is the same search.
+    """
+    search = pl.coalesce("search", pl.when(pl.col("time").is_not_null()).then(pl.struct("time", "user").hash()))
+    rows = rows.with_columns(search=search)
     merged = (
         rows.filter(pl.col("search").is_not_null())
         .group_by("search", "query", "picture", maintain_order=True)

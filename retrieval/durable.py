@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-UNFINISHED = ".unfinished-"
+_UNFINISHED = ".unfinished-"
 
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a path to make a file or folder at; on success it becomes `target` in one step."""
+    target = target.absolute()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f"{UNFINISHED}{uuid.uuid4().hex[:12]}")
+    draft = target.with_name(f"{_UNFINISHED}{uuid.uuid4().hex[:12]}")
     try:
         yield draft
         for path in (*draft.rglob("*"), draft):
@@ -30,6 +31,12 @@ def staged(target: Path) -> Iterator[Path]:
 def write_json(target: Path, value: Any) -> None:
     with staged(target) as draft:
         draft.write_text(json.dumps(value, indent=1))
+
+
+def discard_unfinished(folder: Path) -> None:
+    """Clear what killed writers left. The caller must be the only writer of this folder."""
+    for leftover in folder.glob(f"{_UNFINISHED}*"):
+        discard(leftover)
 
 
 def discard(path: Path) -> None:

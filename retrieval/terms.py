@@ -52,9 +52,10 @@ def words_of(text: str, language: str) -> Iterator[str]:
 @cache
 def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
     if japanese:
-        from tinysegmenter import TinySegmenter
+        from janome.tokenizer import Tokenizer
 
-        return TinySegmenter().tokenize
+        tokenizer = Tokenizer()
+        return lambda text: [token.base_form for token in tokenizer.tokenize(text)]
     import rjieba
 
     return rjieba.cut

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from datagen.clicks import weigh_clicks
 from datagen.negatives import RULES, Negatives, allows
+from datagen.phrases import phrase_set
 from datagen.robots import without_robots
 from datagen.sets import divide, query_set, title_set
 from datagen.splits import Split
@@ -126,8 +127,8 @@ def test_a_slip_among_many_passes_is_no_positive(searches):
 
 @pytest.mark.parametrize("user", [7, None])
 @pytest.mark.parametrize("spread", [1, 500])
-@pytest.mark.parametrize("numbered", [True, False])
-def test_a_robot_adds_nothing(searches, user, spread, numbered):
+@pytest.mark.parametrize("searches_made", [10_000, 1, None])
+def test_a_robot_adds_nothing(searches, user, spread, searches_made):
     honest = searches.filter(pl.col("picture") != 5)
     honest = honest if user else honest.with_columns(user=pl.lit(None, pl.UInt64))
     queries = honest["query"].unique(maintain_order=True)[:spread]
@@ -138,7 +139,7 @@ def test_a_robot_adds_nothing(searches, user, spread, numbered):
             "picture": 5,
             "position": 1,
             "user": user,
-            "search": n if numbered else None,
+            "search": searches_made and n % searches_made,
         }
         for n in range(10_000)
     ]
@@ -150,6 +151,8 @@ def test_a_robot_adds_nothing(searches, user, spread, numbered):
 
 def test_a_click_given_twice_counts_once(searches):
     assert without_robots(pl.concat([searches, searches]))[0].equals(without_robots(searches)[0])
+    timed = [{"query": "dog", "picture": 0, "time": time} for time in (1.0, 1.0, 2.0)]
+    assert len(without_robots(log(timed))[0]) == 2
     assert weigh_clicks(log([{"query": "dog", "picture": 0, "user": 1}] * 3))["clicks"].to_list() == [1]
 
 
@@ -184,3 +187,12 @@ def test_exported_negatives_are_the_nearest_and_formulas_stay_text(run, index, s
     first = next(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert first["text"] == "'=cmd()"
     assert json.loads(first["negatives"]) == [hit.id for hit in index.search("=cmd()", 4) if hit.id != "000.png"][:3]
+
+
+def test_phrases_are_answered_by_every_held_out_picture_with_their_terms():
+    rows = [(n, f"{WORDS[n % 2]} with a {WORDS[2 + n % 4]} rare{n}", "en") for n in range(24)]
+    held_out = titles(rows, 24)
+    phrases = phrase_set(held_out, [held_out])
+    assert set(phrases.texts) == {"man dog", "woman red", "man bike", "woman beach"}
+    for row, words in enumerate(phrases.terms):
+        assert phrases.positives[[row]].indices.tolist() == [n for n, text, _ in rows if set(words) <= set(terms(text))]

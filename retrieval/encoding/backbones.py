@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from retrieval.durable import discard_unfinished
 from retrieval.encoding.tokens import Tokenising
 from retrieval.reading.pictures import Framing
 
@@ -100,6 +101,7 @@ def _prepare(name: str, expected: Backbone | None) -> Backbone:
     _runtimes().mkdir(parents=True, exist_ok=True)
     folder = _runtimes() / (expected.fingerprint if expected else fingerprint_of(*weights.fingerprints))
     with FileLock(_runtimes() / ".lock"):
+        discard_unfinished(_runtimes())
         if not folder.exists():
             export(weights, folder)
     prepared = json.loads((folder / "backbone.json").read_text())

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from retrieval.durable import UNFINISHED, discard, write_json
+from retrieval.durable import discard_unfinished, write_json
 from retrieval.encoding.backbones import Backbone
 from retrieval.errors import IndexBusy, InputError
 from retrieval.indexing.features import FeatureStore
@@ -98,8 +98,7 @@ class IndexFolder:
         try:
             holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name}) on {socket.gethostname()}")
             for kind in ("generations", "models"):
-                for leftover in (self.path / kind).glob(f"{UNFINISHED}*"):
-                    discard(leftover)
+                discard_unfinished(self.path / kind)
             yield
         finally:
             lock.release()

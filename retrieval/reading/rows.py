@@ -95,6 +95,8 @@ def _delimited(path: Path, head: list[str], lines: Iterator[str], fit: Fit) -> I
 
 def _quoted(head: list[str]) -> bool:
     """Spreadsheets quote tab-separated cells; most programs do not, and a quote is then just a character."""
+    if not any(line.startswith('"') or '\t"' in line for line in head):
+        return False
     try:
         cells = [cell for row in csv.reader(head, delimiter="\t", strict=True) for cell in row]
     except csv.Error:

@@ -152,7 +152,7 @@ def deep(space):
     pl.read_csv(space.data / "fashion/catalog-judgments.tsv", separator="\t").filter(kept).write_csv(
         space.scratch / "judged.csv"
     )
-    for name, options in (("heads", ["--minutes", 0]), ("deep", ["--deep", "--minutes", 6])):
+    for name, options in (("heads", ["--minutes", 0]), ("deep", ["--deep", "--minutes", 4])):
         at = space.index(space.scratch / "some", "--model", "fast")
         run = clicksight(
             "train", "--index", at, "--log", space.scratch / "log.csv", "--out", space.kept / name, *options

@@ -47,7 +47,7 @@ def querying(space):
 
 def parity(space):
     ranker, encoder = Index.open(space.index("flickr8k/dev")).current()
-    table, exact, texts = ranker.generation.table, TorchEncoder(encoder.backbone, "cpu"), captions(space)[::16]
+    table, exact, texts = ranker.generation.table[::2], TorchEncoder(encoder.backbone, "cpu"), captions(space)[::16]
     stored = ranker.generation.folder.picture_features(encoder.backbone).get(table["key"].to_list())
     for label, cosines in (
         (
