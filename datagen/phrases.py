@@ -25,7 +25,7 @@ def phrase_set(titles: Pairs, held_out: list[Pairs]) -> Pairs:
             for term in pairs.terms[row]:
                 pictures_with[pairs.languages[row], term].add(int(picture))
     least = max(3, _COMMON * len(set().union(*pictures_with.values())))
-    random, phrases = np.random.default_rng(0), {}
+    random, phrases = np.random.default_rng(0), dict[tuple[str, str], set[int]]()
     for row in random.integers(len(titles), size=2 * _MOST if len(titles) else 0):
         language = titles.languages[row]
         found = {word: terms(word, language) for word in words_of(titles.texts[row], language)}

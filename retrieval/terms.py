@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from typing import Any
 
 import regex
 
@@ -54,7 +55,7 @@ def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
     if japanese:
         from janome.tokenizer import Tokenizer
 
-        tokenizer = Tokenizer()
+        tokenizer: Any = Tokenizer()
         return lambda text: [token.base_form for token in tokenizer.tokenize(text)]
     import rjieba
 

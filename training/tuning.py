@@ -74,7 +74,7 @@ def _without_heads(material: Material, seed: int) -> Model:
     uses = Counter(term for text in texts for term in known_ids(*text))
     languages = [language for language, _ in Counter(language for _, language in texts).most_common()]
     queries = sets[0].keep(np.full(len(sets[0]), sets[0].task == QUERY))
-    tensors = {
+    tensors: dict[str, np.ndarray] = {
         "known_terms": np.array(sorted(term for term, count in uses.items() if count > 1), np.uint32),
         "seen_texts": np.unique(np.array([text_id(words) for words, _ in texts], np.int64)),
         **fit_links(queries, material.catalogue.titles, material.catalogue.terms.ids, material.negatives, seed),
