@@ -26,7 +26,8 @@ def default():
 
 def test_the_demo_learns_its_users_words(demo):
     assert [(row.trained, row.live) for row in demo.status()] == [(False, False), (True, True)]
-    assert {hit.fields["group"] for hit in demo.search("orchard pick", 5)} == {"food-fruit"}
+    wanted = {"orchard pick": "food-fruit", "daily commute": "transport-ground", "thirst quencher": "drink"}
+    assert np.mean([hit.fields["group"] == wanted[query] for query in wanted for hit in demo.search(query, 5)]) >= 0.8
 
 
 @pytest.mark.parametrize("query", ["a yellow banana", "eine gelbe Banane zum Essen", "香蕉", "банан"])
@@ -52,7 +53,7 @@ def test_the_default_runtime_agrees_with_open_clip(default, demo):
     from retrieval.encoding.accelerated import TorchEncoder
     from retrieval.encoding.weights import fetch
 
-    texts = [*probe_texts()[100:], "MEN'S t_shirt, 50% off!", "🐕", " ".join(probe_texts()[70:90])]
+    texts = [*probe_texts()[100:], "MEN'S t_shirt, 50% off!", "🐕", "kx240", " ".join(probe_texts()[70:90])]
     stock = HFTokenizer(str(fetch(default.backbone.name).folder), 64, "canonicalize")
     assert torch.equal(torch.from_numpy(default.tokenizers["texts"](texts)), stock(texts))
     files, exact = (

@@ -2,7 +2,7 @@
 
 - A causal tower never looks at its padding, so the padding is dropped.
 - Only one token of the last layer is read, so only that one is computed.
-- SigLIP's tower reads its padding, but parks about a sixth of its positions on fixed values after the first
+- SigLIP's tower reads its padding, but parks some of its positions on fixed values after the first
   layer, whatever the text. Their keys and values are computed once, here.
 """
 
@@ -16,8 +16,8 @@ from torch.nn import functional
 from retrieval.encoding.towers import TextTower
 
 # The most that a parked position's direction strays from its mean (1 - cosine), in any layer.
-# In SigLIP2, eleven positions stay under 0.07 and the rest are over 0.11.
-_IDLE = 0.07
+# This parks eight of SigLIP2's positions; parking the next three takes texts that fill the context below 0.99.
+_IDLE = 0.02
 
 
 class LeanTextTower(nn.Module):

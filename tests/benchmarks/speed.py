@@ -72,8 +72,8 @@ def training(space):
     shared, at = space.fashion("catalog", True), space.scratch / "own"
     shutil.copytree(shared, at, ignore=shutil.ignore_patterns("texts"))
     pictures = set(at.glob("features/*/pictures/*"))
-    for label in ("first", "texts already encoded"):
-        run = clicksight("train", "--log", space.data / LOG, "--index", at)
+    for label, options in (("first", []), ("texts already encoded, one recipe", ["--minutes", 0])):
+        run = clicksight("train", "--log", space.data / LOG, "--index", at, *options)
         untouched = pictures == set(at.glob("features/*/pictures/*"))
         figures = {"published": run.output["published"], "recipes": run.output["chosen"]["recipes_tried"]}
         show(f"train, {label}", seconds=run.seconds, gigabytes=run.gigabytes, no_picture_encoded=untouched, **figures)
