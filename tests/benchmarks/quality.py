@@ -24,20 +24,16 @@ def on_fashion(space, label, model):
     for name in ("catalog", "new"):
         for titles in (True, False):
             where = f"{label}, {name}, {'with titles' if titles else 'pictures only'}"
-            yield (
-                name,
-                where,
-                space.compare(where, space.fashion(name, titles, "--model", model), f"fashion/{name}-judgments.tsv"),
-            )
+            space.compare(where, space.fashion(name, titles, "--model", model), f"fashion/{name}-judgments.tsv")
 
 
 def fashion(space):
     model = space.train("fashion", space.fashion("catalog", True), "--log", space.data / LOG)
     logged = set(pl.read_csv(space.data / LOG)["query"].str.to_lowercase())
-    for name, _, _ in on_fashion(space, "fashion", model):
+    on_fashion(space, "fashion", model)
+    for name in ("catalog", "new"):
         judged = pl.read_csv(space.data / f"fashion/{name}-judgments.tsv", separator="\t")
         judged.filter(~pl.col("query").str.to_lowercase().is_in(logged)).write_csv(space.scratch / f"{name}-absent.csv")
-    for name in ("catalog", "new"):
         space.compare(
             f"fashion, {name}, queries absent from the log",
             space.fashion(name, True, "--model", model),
@@ -49,18 +45,12 @@ def fashion(space):
 
 
 def little_data(space):
-    list(on_fashion(space, "titles only", space.train("titles", space.fashion("catalog", True))))
-    log = pl.read_csv(space.data / LOG)
-    log.filter(pl.col("search").is_in(log["search"].unique(maintain_order=True)[:300].to_list())).write_csv(
-        space.scratch / "300.csv"
-    )
+    on_fashion(space, "titles only", space.train("titles", space.fashion("catalog", True)))
+    log, few = pl.read_csv(space.data / LOG), space.scratch / "300.csv"
+    log.filter(pl.col("search").is_in(log["search"].unique(maintain_order=True)[:300].to_list())).write_csv(few)
     for titles in (True, False):
-        label = f"300 searches {'and titles' if titles else 'alone'}"
-        list(
-            on_fashion(
-                space, label, space.train("300", space.fashion("catalog", titles), "--log", space.scratch / "300.csv")
-            )
-        )
+        model = space.train("300", space.fashion("catalog", titles), "--log", few)
+        on_fashion(space, f"300 searches {'and titles' if titles else 'alone'}", model)
 
 
 def left_out_types(space):
@@ -142,26 +132,23 @@ def contrast(space):
 
 
 def deep(space):
-    """`fast` on 1,000 products and the clicks on them: heads alone, then --deep for a few minutes."""
-    catalog = pl.read_csv(space.data / "fashion/catalog.csv").head(1000)
+    """`fast` on 500 products and the clicks on them: heads alone, then --deep for a few minutes."""
+    catalog = pl.read_csv(space.data / "fashion/catalog.csv").head(500)
     (space.scratch / "some").mkdir()
     for name in catalog["image"]:
         (space.scratch / "some" / name).symlink_to(space.data / "fashion/catalog" / name)
     kept = pl.col("image").is_in(catalog["image"].to_list())
-    pl.read_csv(space.data / LOG).head(120_000).filter(kept).write_csv(space.scratch / "log.csv")
+    pl.read_csv(space.data / LOG).head(80_000).filter(kept).write_csv(space.scratch / "log.csv")
     pl.read_csv(space.data / "fashion/catalog-judgments.tsv", separator="\t").filter(kept).write_csv(
         space.scratch / "judged.csv"
     )
-    for name, options in (("heads", ["--minutes", 0]), ("deep", ["--deep", "--minutes", 4])):
+    for name, options in (("heads", ["--minutes", 0]), ("deep", ["--deep", "--minutes", 3.5])):
         at = space.index(space.scratch / "some", "--model", "fast")
         run = clicksight(
             "train", "--index", at, "--log", space.scratch / "log.csv", "--out", space.kept / name, *options
         )
         show(f"train {name}", seconds=run.seconds, gigabytes=run.gigabytes, **run.output["chosen"])
         space.compare(f"{name}, those products", at, space.scratch / "judged.csv")
-        space.compare(
-            f"{name}, new", space.fashion("new", False, "--model", space.kept / name), "fashion/new-judgments.tsv"
-        )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,12 @@ from pathlib import Path
 from retrieval.indexing.folder import IndexFolder
 
 COMMAND = Path(sys.executable).with_name("clicksight")
+# A child's peak memory starts at its parent's, so a small process stands between the benchmark and the command.
+_MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass
@@ -26,14 +31,10 @@ class Run:
 def clicksight(*arguments):
     """Run the command as a user would, with default settings."""
     started = time.perf_counter()
-    process = subprocess.Popen([COMMAND, *map(str, arguments), "--json"], stdout=subprocess.PIPE)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"clicksight {arguments[0]} failed")
-    return Run(
-        json.loads(output), time.perf_counter() - started, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    )
+    command = [sys.executable, "-c", _MEASURING, COMMAND, *map(str, arguments), "--json"]
+    output, peak = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
+    seconds = time.perf_counter() - started
+    return Run(json.loads(output), seconds, int(peak) / (1e9 if sys.platform == "darwin" else 1e6))
 
 
 @dataclass
