@@ -10,17 +10,17 @@ from datagen.examples import gather
 from datagen.negatives import DEFAULT_RULE, Rule
 from datagen.sets import QUERY, TITLE
 from datagen.triplets import write_triplets
-from retrieval.console import IndexOption, JsonOption, print_json
-from retrieval.errors import InputError
+from retrieval.console import ColumnOption, IndexOption, JsonOption, column_names, print_json
 from retrieval.index import Index
 from retrieval.indexing.generation import Generation
 from retrieval.reading.times import moment_of
+from retrieval.writing import check_output
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    """What to learn from, beside the catalogue's titles.
+    """What to learn from, beside the catalogue's titles and the recorded clicks.
 
     Args:
         log: A search log; may be repeated.
@@ -37,6 +37,7 @@ class Data:
     until: str | None = None
     query_rule: Rule | None = None
     title_rule: Rule | None = None
+    columns: ColumnOption = None
 
 
 def triplets(
@@ -49,10 +50,11 @@ def triplets(
     """Write the training set: each text with its positive and its nearest allowed negatives."""
     logs, titles = data.log or [], data.titles or []
     folder = Index.open(at).folder
-    if out.resolve() in {Path(path).resolve() for path in (*logs, *titles, folder.manifest().catalog) if path}:
-        raise InputError(f"{out} is an input of this command; give --out another file.")
+    check_output(out, *logs, *titles, folder.manifest().catalog)
     generation = Generation(folder, folder.live())
-    examples = gather(generation, logs, titles, moment_of(data.since), moment_of(data.until))
+    examples = gather(
+        generation, logs, titles, moment_of(data.since), moment_of(data.until), column_names(data.columns)
+    )
     rules = {QUERY: data.query_rule or DEFAULT_RULE, TITLE: data.title_rule or DEFAULT_RULE}
     rows = write_triplets(generation, examples, rules, out)
     if as_json:

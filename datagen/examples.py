@@ -1,6 +1,6 @@
 """Everything that there is to learn from for one generation of an index."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +8,11 @@ import polars as pl
 
 from datagen.robots import without_robots
 from datagen.sets import Pairs, query_set, title_set
+from retrieval.clicks.reading import clicked_searches
 from retrieval.indexing.generation import Generation
 from retrieval.progress import log
 from retrieval.reading.logs import read_logs
+from retrieval.reading.tables import naming
 from retrieval.reading.titles import read_titles
 
 Files = Sequence[str | Path] | str | Path
@@ -35,7 +37,12 @@ class Examples:
 
 
 def gather(
-    generation: Generation, logs: Files = (), titles: Files = (), since: float | None = None, until: float | None = None
+    generation: Generation,
+    logs: Files = (),
+    titles: Files = (),
+    since: float | None = None,
+    until: float | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Examples:
     table = generation.table.with_columns(content=pl.col("key").rank("dense").cast(pl.Int64) - 1)
     pictures = table.sort("content", pl.col("title").is_null(), "id").unique(
@@ -45,14 +52,16 @@ def gather(
     def by_content(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(picture=table["content"].gather(rows["picture"]))
 
-    searches = read_logs(_paths(logs), generation.names, since, until)
+    with naming(columns):
+        recorded = clicked_searches(generation.folder.path)
+        searches = read_logs(_paths(logs), generation.names, since, until, recorded)
+        title_files = [read_titles(path, generation.names) for path in _paths(titles)]
     rows, robot_clicks = without_robots(by_content(searches.rows))
     if robot_clicks:
         log.warning(f"{robot_clicks:,} clicks repeat like a robot's, and are left out.")
     texts = [table.select(picture="content", text="title", language="title_language").drop_nulls("text")]
     unknown = searches.unknown
-    for path in _paths(titles):
-        more, strays = read_titles(path, generation.names)
+    for more, strays in title_files:
         texts.append(by_content(more))
         unknown += strays
     queries, captions = query_set(rows, len(pictures)), title_set(pl.concat(texts), len(pictures))

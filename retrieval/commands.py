@@ -1,14 +1,14 @@
 """Commands for building, searching and managing an index."""
 
-from collections.abc import Sequence
 from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from retrieval.console import IndexOption, JsonOption, print_json, print_table, printable
+from retrieval.console import ColumnOption, IndexOption, JsonOption, column_names, print_json, print_table, printable
 from retrieval.errors import InputError
+from retrieval.filters import parse_conditions
 from retrieval.index import GenerationStatus, Index, location
 from retrieval.indexing.folder import IndexFolder
 from retrieval.ranking import Hit
@@ -24,6 +24,8 @@ def index(
     model: str | None = None,
     qdrant: str | None = None,
     reencode: bool = False,
+    ray: str | None = None,
+    columns: ColumnOption = None,
     at: IndexOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -35,11 +37,14 @@ def index(
         model: `default`, `fast`, an open_clip name such as ViT-B-32/laion2b_s34b_b79k, or a model folder.
         qdrant: A Qdrant server's URL, with its key in QDRANT_API_KEY; `none` for the embedded engine.
         reencode: Change over to --model even if it has another backbone, which encodes every picture again.
+        ray: A Ray cluster's address, to encode on; its machines must see the pictures at the same path.
     """
     if pictures and not pictures.is_dir():
         raise InputError(f"{pictures} is not a folder; give the folder that holds the pictures.")
     folder = IndexFolder.create(location(at)) if pictures else IndexFolder(location(at))
-    update = Index(folder).update(pictures, catalog=catalog, model=model, qdrant=qdrant, reencode=reencode)
+    update = Index(folder).update(
+        pictures, catalog=catalog, model=model, qdrant=qdrant, reencode=reencode, columns=column_names(columns), ray=ray
+    )
     if as_json:
         print_json(update)
         return
@@ -67,11 +72,12 @@ def search(
     Args:
         text: What to look for, in any language.
         k: How many hits; 10 unless given.
-        where: FIELD=VALUE, on a catalogue column. Repeat a field to accept any of its values.
+        where: FIELD=VALUE on a catalogue column; repeat a field to accept any of its values. Or a bound, such as
+            price<=20.
         like: A picture file, or a picture of the index.
         batch: A file with a query on each line.
     """
-    opened, filters = Index.open(at), _filters(where or [])
+    opened, filters = Index.open(at), parse_conditions(where or [])
     if batch is None:
         _print_hits(text, opened.search(text, k, where=filters, like=like), as_json)
         return
@@ -118,14 +124,30 @@ def rollback(*, at: IndexOption = None, as_json: JsonOption = False) -> None:
     _print_live(Index.open(at).rollback(), as_json)
 
 
-def _filters(conditions: Sequence[str]) -> dict[str, list[str]]:
-    filters: dict[str, list[str]] = {}
-    for condition in conditions:
-        field, equals, value = condition.partition("=")
-        if not equals:
-            raise InputError(f"--where {condition} has no value; write it as FIELD=VALUE.")
-        filters.setdefault(field, []).append(value)
-    return filters
+def remove(*pictures: str, undo: bool = False, at: IndexOption = None, as_json: JsonOption = False) -> None:
+    """Take pictures down. They stay down through rollbacks, rebuilds and renames.
+
+    Args:
+        pictures: Their ids.
+        undo: Let them back.
+    """
+    if not pictures:
+        raise InputError("No picture was named; give ids, as in `clicksight remove shoes/17.jpg`.")
+    opened = Index.open(at)
+    if undo:
+        opened.restore(*pictures)
+        print_json({"restored": pictures}) if as_json else print(
+            "Undone; `clicksight index` brings back any it dropped."
+        )
+        return
+    takedown = opened.remove(*pictures)
+    if as_json:
+        print_json(takedown)
+        return
+    for picture in takedown.removed:
+        print(printable(f"Removed {picture}"))
+    for picture in takedown.copies:
+        print(printable(f"{picture} is a copy, and stays up unless you remove it too."))
 
 
 def _print_hits(query: str, hits: list[Hit], as_json: bool) -> None:

@@ -9,10 +9,23 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from retrieval.errors import InputError
+
 IndexOption = Annotated[
     Path | None, Parameter(name="--index", help="The index folder; ./.clicksight, or CLICKSIGHT_INDEX.")
 ]
+ColumnOption = Annotated[
+    list[str] | None,
+    Parameter(name="--column", help="COLUMN=NAME, if a table has another name for it: query=Suchbegriff."),
+]
 JsonOption = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+
+
+def column_names(pairs: Sequence[str] | None) -> dict[str, str]:
+    for pair in pairs or []:
+        if not all(pair.partition("=")):
+            raise InputError(f"--column {pair} names nothing; write it as COLUMN=NAME, such as query=Suchbegriff.")
+    return dict(pair.split("=", 1) for pair in pairs or [])
 
 
 def print_json(value: Any) -> None:

@@ -11,3 +11,7 @@ class IndexBusy(InputError):
     """Another process is writing to the index."""
 
     exit_code = 3
+
+
+class StoreDown(InputError):
+    """The Qdrant server cannot be reached, or failed."""

@@ -7,7 +7,6 @@ terms training never met, and such a query then ranks exactly as it did untraine
 """
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -15,19 +14,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
 
-from retrieval.durable import discard, staged
 from retrieval.encoding.backbones import Backbone
 from retrieval.errors import InputError
 from retrieval.heads import WEIGHTS, head
 from retrieval.matching import term_ids
+from retrieval.model_folder import ADAPTER, SETTINGS, ModelKind
 from retrieval.stores.contract import Sparse
 from retrieval.terms import terms, word_count
 
-FORMAT = 1
-SETTINGS, TENSORS, ADAPTER = "model.json", "model.safetensors", "adapter.safetensors"
+SEARCH_MODEL = ModelKind("clicksight_model_format", 1, "clicksight train --out")
 TITLE_WEIGHT = 0.12  # of a title with all of a query's terms, in cosine, until clicks say otherwise
 _HUB_NEIGHBOURS = 8
 
@@ -129,29 +125,10 @@ class Model:
             )
 
     def digest(self) -> str:
-        digest = hashlib.sha256(json.dumps(self._settings(), sort_keys=True).encode())
-        for name in sorted(self.tensors):
-            digest.update(self.tensors[name].tobytes())
-        return digest.hexdigest()[:12]
+        return SEARCH_MODEL.digest(self._settings(), self.tensors)
 
     def save(self, folder: Path) -> None:
-        self.require_free(folder)
-        with staged(folder) as draft:
-            draft.mkdir()
-            (draft / SETTINGS).write_text(json.dumps(self._settings(), indent=1))
-            (draft / TENSORS).write_bytes(save({name: np.ascontiguousarray(t) for name, t in self.tensors.items()}))
-            if self.backbone.adapter:
-                (draft / ADAPTER).write_bytes(self.backbone.adapter)
-            discard(folder)
-
-    @staticmethod
-    def require_free(folder: Path) -> None:
-        """A model may replace another, and nothing else."""
-        names = {path.name for path in folder.glob("*")}
-        if folder.is_file() or (
-            names and not (names - {ADAPTER} == {SETTINGS, TENSORS} and "clicksight" in (folder / SETTINGS).read_text())
-        ):
-            raise InputError(f"{folder} holds other things than a model; give --out a new or empty folder.")
+        SEARCH_MODEL.write(folder, self._settings(), self.tensors, self.backbone.adapter)
 
     @staticmethod
     def is_at(folder: Path) -> bool:
@@ -159,31 +136,15 @@ class Model:
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
-        try:
-            settings = json.loads((folder / SETTINGS).read_text())
-            if (found := settings["clicksight_model_format"]) != FORMAT:
-                raise InputError(
-                    f"The model {folder} has format {found} and this Clicksight reads {FORMAT}; upgrade Clicksight."
-                )
-            backbone, tensors = Backbone.from_json(settings["backbone"]), load_file(folder / TENSORS)
+        with SEARCH_MODEL.reading(folder) as (settings, tensors):
+            backbone = Backbone.from_json(settings["backbone"])
             if backbone.base:
                 backbone = backbone.tuned((folder / ADAPTER).read_bytes())
-            return cls(
-                backbone,
-                Mix(**settings["mix"]),
-                tensors,
-                settings["languages"],
-                settings["tasks"],
-                settings["trained_until"],
-            )
-        except (OSError, ValueError, KeyError, TypeError, SafetensorError):
-            raise InputError(
-                f"{folder} is not a whole model folder; write one with `clicksight train --out`."
-            ) from None
+            learned = (settings[name] for name in ("languages", "tasks", "trained_until"))
+            return cls(backbone, Mix(**settings["mix"]), tensors, *learned)
 
     def _settings(self) -> dict[str, Any]:
         return {
-            "clicksight_model_format": FORMAT,
             "backbone": self.backbone.to_json(),
             "mix": asdict(self.mix),
             "languages": list(self.languages),

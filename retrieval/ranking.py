@@ -1,8 +1,7 @@
 """Turns queries into requests to the store, and its answers into hits."""
 
 import json
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,15 +9,14 @@ import numpy as np
 
 from retrieval.encoding.encoder import unit
 from retrieval.errors import InputError
+from retrieval.filters import Filters, Where, number, number_key, value_key
 from retrieval.indexing.generation import Generation
 from retrieval.matching import PEERS
 from retrieval.model import Model
-from retrieval.stores.contract import WHERE, Part, Request
+from retrieval.stores.contract import NUMBERS, WHERE, Part, Request
 
 MOST_HITS = 10_000
 _TITLED, _UNTITLED = "+titled", "+untitled"  # filter values that no catalogue cell can give, as they lack "="
-
-Where = Mapping[str, object]  # a field's value, or a list of values of which any will do
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,13 @@ class Hit:
 def payload(picture: str, title: str | None, rows: Sequence[str]) -> dict[str, Any]:
     """What is stored with a point. Of several catalogue rows the first is shown, and all can be filtered on."""
     cells = [json.loads(row) for row in rows]
-    values = {_filter_value(field, value) for row in cells for field, value in row.items()}
+    values, numbers = set(), dict[str, list[float]]()
+    for field, value in (cell for row in cells for cell in row.items()):
+        values.add(value_key(field, value))
+        if (amount := number(value)) is not None:
+            numbers.setdefault(number_key(field), []).append(amount)
     where = [*sorted(values), _TITLED if title else _UNTITLED]
-    return {"id": picture, "title": title, "fields": cells[0] if cells else {}, WHERE: where}
+    return {"id": picture, "title": title, "fields": cells[0] if cells else {}, WHERE: where, NUMBERS: numbers}
 
 
 class Ranker:
@@ -44,8 +46,10 @@ class Ranker:
         self.generation, self.model = generation, model or generation.model
         record = generation.record
         if not parts:
+            generation.hold()
             store = generation.folder.store(record.qdrant)
-            parts = [store.open(record.base, record.hidden), *([store.open(record.changes)] if record.changes else [])]
+            changes = [store.open(record.changes, generation.down(1))] if record.changes else []
+            parts = [store.open(record.base, record.hidden + generation.down(0)), *changes]
         self._parts, self._title_terms = parts, generation.title_terms
 
     def rank(
@@ -53,7 +57,7 @@ class Ranker:
         texts: Sequence[str],
         features: np.ndarray,
         k: int,
-        where: Where | None = None,
+        filters: Filters = Filters(),
         like: np.ndarray | None = None,
     ) -> list[list[Hit]]:
         """Rank for texts and their features; with `like`, a picture's feature, for each text and that picture."""
@@ -62,33 +66,34 @@ class Ranker:
         if like is not None:
             # Pictures resemble each other far more than they do texts, so equal parts would drown the text.
             vectors, share = unit(vectors + 0.35 * self.model.like(like)), 0.5
-        groups = self._groups(k, where)
         titles = [self._title_query(text, trusted, share) for text, trusted in zip(texts, trust, strict=True)]
-        return self._answer([Request(vector, title, k, groups) for vector, title in zip(vectors, titles, strict=True)])
+        return self._answer([_request(*query, k, filters) for query in zip(vectors, titles, strict=True)])
 
-    def rank_like(self, feature: np.ndarray, k: int, where: Where | None = None) -> list[Hit]:
-        return self._answer([Request(self.model.like(feature), {}, k, self._groups(k, where))])[0]
+    def rank_like(self, feature: np.ndarray, k: int, filters: Filters = Filters()) -> list[Hit]:
+        return self._answer([_request(self.model.like(feature), {}, k, filters)])[0]
+
+    def filters(self, where: Where | None) -> Filters:
+        return Filters.of(where, self.generation.record.fields, self.generation.record.numeric)
+
+    def features(self, pictures: Sequence[str]) -> np.ndarray:
+        """The backbone's features of those of these pictures that the generation has."""
+        places = self.generation.find(pictures).select("part", "point").iter_rows()
+        size = self.model.backbone.dimensions
+        return np.array([self._parts[part].vector(point)[:size] for part, point in places], np.float32)
+
+    def check(self) -> None:
+        """Raise if the store does not answer."""
+        self._parts[0].vector(0)
+
+    def title_match(self, text: str, title: str | None) -> float:
+        """About 1 for a title with all of the text's terms."""
+        return self._title_terms.score(self._title_terms.query_vector(text), title) if title else 0.0
 
     def _title_query(self, text: str, trust: float, share: float) -> dict[int, float]:
         if not self.generation.record.titles:
             return {}
         weights = self.model.title_query(text, self._title_terms.query_vector(text), float(trust))
         return {term: share * weight for term, weight in weights.items()}
-
-    def _groups(self, k: int, where: Where | None) -> list[list[str]]:
-        if not 1 <= k <= MOST_HITS:
-            raise InputError(f"k is {k}; ask for 1 to {MOST_HITS:,} hits.")
-        fields, groups = self.generation.record.fields, dict[str, list[str]]()
-        for field, wanted in (where or {}).items():
-            name = field.strip().casefold()
-            if name not in map(str.casefold, fields):
-                remedy = (
-                    f"filter on one of {', '.join(fields)}" if fields else "give `index` a --catalog with that column"
-                )
-                raise InputError(f"The index has no field {field!r}; {remedy}.")
-            values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-            groups.setdefault(name, []).extend(_filter_value(name, str(value)) for value in values)
-        return list(groups.values())
 
     def _answer(self, requests: list[Request]) -> list[list[Hit]]:
         record = self.generation.record
@@ -125,5 +130,7 @@ def _best(hits: list[Hit], k: int) -> list[Hit]:
     return sorted(hits, key=lambda hit: (-hit.score, hit.id))[:k]
 
 
-def _filter_value(field: str, value: str) -> str:
-    return unicodedata.normalize("NFKC", f"{field}={value.strip()}").casefold()
+def _request(vector: np.ndarray, title: dict[int, float], k: int, filters: Filters) -> Request:
+    if not 1 <= k <= MOST_HITS:
+        raise InputError(f"k is {k}; ask for 1 to {MOST_HITS:,} hits.")
+    return Request(vector, title, k, [keys for _, keys in filters.values], filters.bounds)

@@ -2,7 +2,10 @@
 
 import gzip
 import json
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -21,16 +24,29 @@ def check_table_path(path: Path) -> str:
     return kind
 
 
+def check_output(out: Path, *inputs: str | Path | None) -> None:
+    if out.is_dir() or out.resolve() in {Path(path).resolve() for path in inputs if path}:
+        raise InputError(f"{out} is a folder or an input of this command; write to another file.")
+
+
 def write_table(table: pl.DataFrame, path: Path) -> None:
-    kind = check_table_path(path)
+    write_parts(table.iter_slices(100_000), table.schema, path)
+
+
+def write_parts(parts: Iterable[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
+    """Only one part is in memory at a time."""
+    kind, empty = check_table_path(path), pl.DataFrame(schema=schema)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with staged(path) as draft, opener(draft, "wb") as file:
+    with staged(path) as draft, opener(draft, "wb") as file, TemporaryDirectory() as scratch:
+        for number, part in enumerate(chain([empty], parts)):
+            if kind == ".parquet":
+                part.write_parquet(Path(scratch, f"{number:09}"))
+            elif kind == ".jsonl":
+                part.write_ndjson(file)
+            else:
+                _for_spreadsheets(part).write_csv(file, separator=",\t"[kind == ".tsv"], include_header=not number)
         if kind == ".parquet":
-            table.write_parquet(file)
-        elif kind == ".jsonl":
-            table.write_ndjson(file)
-        else:
-            _for_spreadsheets(table).write_csv(file, separator="," if kind == ".csv" else "\t")
+            pl.scan_parquet(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file)
 
 
 def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:

@@ -14,6 +14,9 @@ from training import Settings
 COLOURS = ["red", "green", "blue", "yellow", "purple", "orange", "black", "pink", "teal", "brown"]
 SHAPES = {"circle": "ball", "square": "box", "stripe": "band"}  # what titles call each, and what users do
 BRANDS = ["acme", "borealis", "cinder", "dynamo"]
+ODD, MARKUP = "a b/<i>ü&#?%41.jpg", '<img src=x onerror="document.title=1">zebra'
+_GERMAN = "rot grün blau gelb lila orange schwarz rosa türkis braun kreis quadrat streifen"
+GERMAN = dict(zip([*COLOURS, *SHAPES], _GERMAN.split(), strict=True))
 QUICK = Settings(minutes=0, recipe={"steps": 80, "batch": 128, "hidden": 64, "rate": 1e-2})
 
 
@@ -39,6 +42,54 @@ def tiny_backbone(folder, seed, **text):
     save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": {}}))
     return f"local-dir:{folder}"
+
+
+def tiny_sentences(folder):
+    """A real sentence transformer with random weights, that knows the shop's words."""
+    import tokenizers
+    import torch
+    import transformers
+    from sentence_transformers import SentenceTransformer
+
+    words = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        *GERMAN,
+        *GERMAN.values(),
+        *SHAPES.values(),
+        *BRANDS,
+        "warm",
+        "cold",
+        "ding",
+    ]
+    pieces = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({w: n for n, w in enumerate(dict.fromkeys(words))}, "[UNK]")
+    )
+    pieces.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    pieces.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=len(words), hidden_size=64, num_hidden_layers=3, num_attention_heads=2, intermediate_size=128
+    )
+    transformers.BertModel(config).save_pretrained(folder / "bert")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=pieces, pad_token="[PAD]", model_max_length=32)
+    tokenizer.save_pretrained(folder / "bert")
+    SentenceTransformer(str(folder / "bert"), device="cpu").save(str(folder))
+    return str(folder)
+
+
+def keyword_items(file):
+    """Users tag a circle as a ball, and a colour as warm or cold; neither word is in a title."""
+    items = []
+    for n, (colour, shape, brand, number) in enumerate(itertools.product(COLOURS, SHAPES, BRANDS, range(3))):
+        feeling = "warm" if colour in ("red", "yellow", "orange", "pink", "brown") else "cold"
+        english = {"title": f"{brand} {colour} {shape} {number}", "keywords": [colour, SHAPES[shape], feeling]}
+        german = {"title": f"{brand} {GERMAN[colour]} {GERMAN[shape]}", "keywords": [GERMAN[colour].title(), "Ding"]}
+        items += [{"id": n, "language": "en"} | english, {"id": n, "language": "de"} | german]
+    file.write_text("\n".join(map(json.dumps, items)))
+    return file
 
 
 def draw(colour, shape, random):

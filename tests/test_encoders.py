@@ -27,13 +27,15 @@ def backbone(tiny):
     return find_backbone(tiny)
 
 
-@pytest.fixture(scope="module", params=["runtime", "torch"])
+@pytest.fixture(scope="module", params=["runtime", "torch", "half"])
 def encoder(request, backbone):
     if request.param == "runtime":
         return CpuEncoder(backbone)
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("CLICKSIGHT_DEVICE")
-        return TorchEncoder(backbone, accelerator() or "cpu")
+        encoder = TorchEncoder(backbone, accelerator() or "cpu", half=request.param == "half")
+    assert len(encoder.halved) == 2 * (request.param == "half")
+    return encoder
 
 
 def test_features_are_open_clips_own(encoder, tiny, photos):

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms, ImageOps
 
 from retrieval.reading import pictures
 from retrieval.reading.pictures import Framing, Unreadable, read_pixels
@@ -54,3 +54,29 @@ def test_framing_matches_open_clip(tmp_path, mode, size):
     picture.save(tmp_path / "a.png")
     theirs = 255 * image_transform(32, False, (0, 0, 0), (1, 1, 1), resize_mode=mode)(picture).permute(1, 2, 0).numpy()
     assert np.abs(read_pixels(tmp_path / "a.png", Framing(32, 32, mode, "bicubic")) - theirs).max() < 2.5
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_is_applied_once(kind, orientation):
+    stored = Image.fromarray(np.kron([[0, 90, 250], [160, 40, 200]], np.ones((100, 100))).astype(np.uint8)).convert(
+        "RGB"
+    )
+    stored.getexif()[0x0112] = orientation
+    saved = read(stored, kind, exif=stored.getexif().tobytes())
+    assert np.abs(saved - read(ImageOps.exif_transpose(stored), "BMP")).mean() < 4
+
+
+def test_shrinking_in_bands_equals_shrinking_at_once(monkeypatch):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (403, 301, 4), np.uint8))
+    whole = read(picture, "PNG")
+    monkeypatch.setattr(pictures, "_BAND", 3000)
+    assert np.array_equal(read(picture, "PNG"), whole)
+
+
+def test_a_colour_profile_is_applied_and_damaged_metadata_is_not_fatal():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = profile.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    red = Image.new("RGB", (32, 32), "red")
+    assert read(red, "PNG", icc_profile=swapped)[0, 0] == pytest.approx([0, 0, 255], abs=3)
+    assert read(red, "PNG", icc_profile=b"junk", exif=b"Exif\0\0junk")[0, 0].tolist() == [255, 0, 0]

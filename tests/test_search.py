@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -5,8 +6,16 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from datagen.examples import gather
+from retrieval.filters import number
+from retrieval.index import clean_query
+from retrieval.reading.logs import read_logs
+from retrieval.terms import terms
 from tests.shop import ids
+from training.material import load_material, split_examples
 
 
 def test_untrained_and_without_titles_the_score_is_the_cosine(index, shop):
@@ -111,3 +120,61 @@ def test_a_model_that_cannot_be_downloaded_is_explained(photos, tmp_path):
     result = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
     assert result.returncode == 2 and "Traceback" not in result.stderr
     assert "timm/ViT-B-16-SigLIP2 could not be downloaded" in result.stderr
+
+
+@pytest.mark.parametrize("text", ["the of and", "🐕🏖️", "كلب على الشاطئ", "!!!", "\ud800 ball", "a\x00b", "İ" * 500])
+def test_any_text_gets_an_answer(trained, text):
+    assert np.isfinite([hit.score for hit in trained[0].search(text)]).sum() == 10
+
+
+def test_capitals_and_spacing_change_nothing(trained):
+    assert trained[0].search(" RED\u00a0\tBall\n") == trained[0].search("red ball")
+
+
+@given(st.text(st.sampled_from("aBÉe\u0301ß1 -&;\t\n\x01\u00a0犬כ🐕"), min_size=1).filter(clean_query))
+def test_a_query_is_tokenised_the_same_from_a_log_and_when_served(built, tmp_path_factory, text):
+    (log := tmp_path_factory.getbasetemp() / "one.jsonl").write_text(json.dumps({"query": text, "image": "000.png"}))
+    ranker, encoder = built.current()
+    (trained_on,) = read_logs([log], ranker.generation.names).rows["query"]
+    assert np.array_equal(*encoder.tokenizers["texts"]([trained_on, clean_query(text)]))
+    assert terms(trained_on) == terms(clean_query(text))
+
+
+def test_a_model_folder_gives_the_same_vectors_in_a_new_process(trained):
+    script = """import sys, pathlib, numpy
+from retrieval.model import Model
+model, features = Model.load(pathlib.Path(sys.argv[1])), numpy.eye(64)[:2]
+print([model.pictures(features).tolist(), model.queries(features, ["red ball", "x"])[0].tolist()])"""
+    model, features = trained[0].current()[0].model, np.eye(64)[:2]
+    expected = [model.pictures(features), model.queries(features, ["red ball", "x"])[0]]
+    assert json.loads(subprocess.check_output([sys.executable, "-c", script, trained[2]])) == pytest.approx(
+        np.array(expected), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        *((cell, 1299.5) for cell in ("1299.5", "1299,50", "$1,299.50", "1.299,50 €", "1\u00a0299,5", "1'299.50 CHF")),
+        *(("1,299", 1299), ("1.299", 1.299), ("1.299.000", 1299000), ("0,125", 0.125), ("-3", -3)),
+        ("1970-01-02", 86400),
+        *((cell, None) for cell in ("XL", "nan", "1e999", "10-12", "1.2.3", "2026-13-01", "9" * 400)),
+    ],
+    ids=lambda value: str(value)[:16],
+)
+def test_numbers_as_catalogues_write_them(cell, value):
+    assert number(cell) == value
+
+
+def test_validation_scores_untitled_pictures_as_search_does(trained, index, shop, tmp_path):
+    pl.read_csv(shop.catalog).with_columns(title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title")).write_csv(
+        tmp_path / "half.csv"
+    )
+    index.update(catalog=tmp_path / "half.csv", model=trained[2])
+    generation = index.current()[0].generation
+    examples = gather(generation, shop.log)
+    material = load_material(generation, generation.model.backbone, examples, *split_examples(examples, ("query",)))
+    board = material.check["query"]
+    scores = board._scores(generation.model, board.pairs.texts, board._features, titles=True).topk(10).values
+    served = [[hit.score for hit in hits] for hits in index.search_batch(board.pairs.texts)]
+    assert scores.numpy() == pytest.approx(np.array(served), abs=2e-3)

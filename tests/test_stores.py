@@ -1,21 +1,28 @@
 """One suite for every store: embedded, qdrant-client's local mode, and a real server when QDRANT_URL is set."""
 
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from qdrant_client import QdrantClient
+from qdrant_client import QdrantClient, models
+from qdrant_client.http.exceptions import UnexpectedResponse
 
-from retrieval import Index
+from retrieval import Index, InputError
 from retrieval.stores import embedded, server
-from retrieval.stores.contract import PartMissing, Point, Request, open_store
+from retrieval.stores.contract import Bound, PartMissing, Point, Request, open_store
 from tests.shop import QUICK, ids
 from training import train
 
 RANDOM = np.random.default_rng(0)
 VECTORS = RANDOM.normal(size=(600, 16)).astype(np.float32)
 POINTS = [
-    Point(n, vector, {n % 40: 1.0, 100 + n % 7: 0.5} if n % 5 else {}, {"id": n, "where": [f"a={n % 3}", f"b={n % 4}"]})
+    Point(
+        n,
+        vector,
+        {n % 40: 1.0, 100 + n % 7: 0.5} if n % 5 else {},
+        {"id": n, "where": [f"a={n % 3}", f"b={n % 4}"], "numbers": {"p": [n, n + 1000]}},
+    )
     for n, vector in enumerate(VECTORS)
 ]
 
@@ -53,6 +60,63 @@ def test_search_equals_brute_force(store, title, where):
         best = sorted(scores, key=scores.get, reverse=True)[:12]
         assert [payload["id"] for _, payload in answer] == best
         assert [score for score, _ in answer] == pytest.approx([scores[n] for n in best], abs=1e-4)
+
+
+def test_bounds_hold_for_one_and_the_same_number(store):
+    bounds = [Bound("p", "gt", 590), Bound("p", "gte", 3), Bound("p", "lte", 1002), Bound("p", "lt", 2000)]
+    part = store.open("first")
+    (answer,) = part.search([Request(VECTORS[0], {3: 1.0}, 100, [], bounds)])
+    assert sorted(payload["id"] for _, payload in answer) == [0, 1, 2, *range(591, 600)]
+    assert part.vector(7) == pytest.approx(VECTORS[7])
+
+
+class Troubled(QdrantClient):
+    """Local mode, made to fail and to index slowly as a server might."""
+
+    def __init__(self, failures, states):
+        super().__init__(":memory:")
+        self.failures, self.states = failures, states
+
+    def create_collection(self, *arguments, **settings):
+        self.settings = settings
+        return super().create_collection(*arguments, **settings)
+
+    def upsert(self, *arguments, **settings):
+        if self.failures and (status := self.failures.pop(0)):
+            raise UnexpectedResponse(status, "", b"", {})
+        return super().upsert(*arguments, **settings)
+
+    def get_collection(self, name):
+        status, indexed = self.states.pop(0) if len(self.states) > 1 else self.states[0]
+        update = {"status": models.CollectionStatus(status), "indexed_vectors_count": indexed}
+        return super().get_collection(name).model_copy(update=update)
+
+
+@pytest.mark.parametrize(
+    ("failures", "states", "published"),
+    [
+        ([503, 0, 429], [*[("green", 0)] * 5, ("yellow", 360), ("green", 360)], True),
+        ([401], [("green", 360)], False),
+        ([503] * 5, [("green", 360)], False),
+        ([], [("yellow", 9), ("red", 9)], False),
+    ],
+)
+def test_a_server_is_retried_and_goes_live_only_once_it_has_indexed(index, monkeypatch, failures, states, published):
+    client = Troubled(failures, states)
+    for name, value in {"connect": lambda url: client, "EXACT_UP_TO": 100, "_UNINDEXED": 0, "_POLL": 0}.items():
+        monkeypatch.setattr(server, name, value)
+    monkeypatch.setattr(server._persistently, "sleep", lambda seconds: None)
+    monkeypatch.setenv("CLICKSIGHT_QDRANT_REPLICAS", "2")
+    monkeypatch.setenv("CLICKSIGHT_QDRANT_SHARDS", "6")
+    with nullcontext() if published else pytest.raises(InputError, match=r"127\.0\.0\.1:1"):
+        index.update(qdrant="http://127.0.0.1:1")
+    assert (index.folder.live(), len(client.get_aliases().aliases), failures, len(states)) == (
+        1 + published,
+        published,
+        [],
+        1,
+    )
+    assert (client.settings["shard_number"], client.settings["replication_factor"]) == (6, 2)
 
 
 def test_only_named_parts_are_kept(store):

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+from datetime import datetime
 
 import polars as pl
 import pytest
@@ -13,7 +14,7 @@ from retrieval import InputError
 from retrieval.reading.judgments import read_judged
 from retrieval.reading.logs import read_logs
 from retrieval.reading.names import Names
-from retrieval.reading.times import moment_of, read_times
+from retrieval.reading.times import moment_of, quick_times, read_times, seconds
 from retrieval.reading.titles import read_catalogue, read_titles
 
 NAMES = Names(["007.jpg", "cats/a.jpg", "cats/b.png", "dogs/a.jpg"], [("sku-1", 3)])
@@ -36,7 +37,7 @@ def workbook(rows):
         book.add_worksheet("Notes").write(0, 0, "Exported on Monday")
         sheet = book.add_worksheet()
         for r, row in enumerate(rows, 2):
-            sheet.write_row(r, 1, [int(cell) if len(cell) == 1 else cell for cell in row])
+            sheet.write_row(r, 1, [int(cell) if len(cell) == 1 and cell.isdigit() else cell for cell in row])
     return file.getvalue()
 
 
@@ -201,3 +202,58 @@ def test_three_public_layouts_hold_the_same_clicks(data):
     assert len(clicks[0]) == 73
     assert clicks[0] == clicks[1] == clicks[2]
     assert logs[0].equals(logs[2])
+
+
+def test_other_names_for_columns_can_be_given_and_a_wrong_one_is_refused(run, file, index, tmp_path):
+    log = file("Suchbegriff;Bild;name;Gewählt\nrot;000;x;1\nblau;072;x;0\n")
+    command = ["triplets", "--log", log, "--out", tmp_path / "t.csv", "--index", index.folder.path, "--json"]
+    named = ["--column", "query=suchbegriff", "--column", "image=Bild", "--column"]
+    assert "--column query=NAME" in run(*command)[2]
+    assert run(*command, *named, "clicked=Gewählt")[1]["clicks"] == 1
+    assert "'Gewahlt'" in run(*command, *named, "clicked=Gewahlt")[2]
+    catalog = file("Bild,title,Titel\n000,internal,Roter Ball\n", "catalog.csv")
+    index.update(catalog=catalog, columns={"image": "Bild", "title": "Titel"})
+    assert index.update().generation == 2  # they are remembered
+    (hit,) = index.search("a", where={"own title": "internal"})
+    assert (hit.id, hit.title) == ("000.png", "Roter Ball")
+
+
+def test_impressions_in_a_log_of_events_are_not_clicks(file):
+    log = file("query,image,Event Type\ndog,007,impression\ndog,b,Click\ndog,007,view\ndog,b,add to cart")
+    assert read_logs([log], NAMES).rows["clicked"].to_list() == [False, True, False, True]
+
+
+@given(
+    st.datetimes(datetime(2002, 1, 1), datetime(2099, 1, 1), timezones=st.none() | st.timezones()),
+    st.sampled_from("T "),
+)
+def test_the_quick_way_with_times_agrees_with_the_general_one(moment, between):
+    whole = int(seconds(moment.isoformat()))
+    texts = [moment.isoformat(between), moment.strftime("%Y-%m-%dT%H:%M:%SZ"), str(whole), f"{whole}123"]
+    quick = pl.select(quick_times(pl.lit(pl.Series(texts)))).to_series().to_list()
+    assert quick == pytest.approx(list(map(seconds, texts)), abs=1e-3)
+
+
+def forms(rows):
+    """One table, as five programs would save it."""
+    shouted = [[f" {name.upper()} " for name in rows[0]], *rows[1:]]
+    return [
+        delimited(rows),
+        "\ufeffExport\n\n" + delimited(shouted, ";") + ";;\n",
+        gzip.compress(delimited([row[::-1] for row in rows], "\t").encode()),
+        "\n".join(json.dumps(dict(zip(rows[0], row, strict=True))) for row in rows[1:]),
+        workbook(rows),
+    ]
+
+
+def test_catalogues_titles_and_judgments_read_the_same_however_they_were_saved(file):
+    rows = [["image", "title", "size"], ["007", 'Café, 12" tall', "5"], ["cats\\a.jpg", "NA", "08"]]
+    for content in forms(rows):
+        assert read_catalogue(file(content), NAMES).select("picture", "title", "rows").rows() == [
+            (0, rows[1][1], ['{"size": "5"}']),
+            (1, "NA", ['{"size": "08"}']),
+        ]
+        assert read_titles(file(content), NAMES)[0]["text"].to_list() == [rows[1][1], "NA"]
+    for content in forms([["query", "image", "relevance"], ["a, b", "007", "2"], ["a, b", "b", "0"]]):
+        (judged,) = read_judged([file(content)], NAMES, None, None)
+        assert (judged.text, judged.grades) == ("a, b", {"007.jpg": 2, "cats/b.png": 0})

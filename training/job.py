@@ -1,7 +1,7 @@
 """`train`, from files to a published generation."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +17,7 @@ from retrieval.index import Index
 from retrieval.indexing.generation import Generation
 from retrieval.indexing.publishing import clear_old, with_model
 from retrieval.indexing.publishing import publish as make_live
-from retrieval.model import Model
+from retrieval.model import SEARCH_MODEL, Model
 from retrieval.reading.times import moment_of
 from training.deep import CHECKPOINT, tune_backbone
 from training.material import ENOUGH, Material, Parts, load_material, split_examples
@@ -48,19 +48,20 @@ def train(
     since: str | datetime | None = None,
     until: str | datetime | None = None,
     publish: bool = True,
+    columns: Mapping[str, str] | None = None,
     settings: Settings | None = None,
 ) -> Report:
-    """Learn from search logs, title files and the catalogue's titles, and publish if held-out data ranks better.
+    """Learn from these files, recorded clicks and the catalogue's titles; publish if held-out data ranks better.
 
     `out` receives the model that won: the new one, or else the live one.
     """
     settings = _with_rules(settings or Settings(), query_rule=query_rule, title_rule=title_rule)
     deadline = time.monotonic() + 60 * ((480 if settings.deep else 5) if settings.minutes is None else settings.minutes)
     if out:
-        Model.require_free(Path(out))
+        SEARCH_MODEL.require_free(Path(out))
     with index.folder.writing():
         live = Generation(index.folder, index.folder.live())
-        examples = gather(live, logs, titles, moment_of(since), moment_of(until))
+        examples = gather(live, logs, titles, moment_of(since), moment_of(until), columns)
         parts, deciding = split_examples(examples, settings.tasks)
         winner, counts = live.model, examples.counts
         if deciding is None:

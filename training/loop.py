@@ -12,13 +12,13 @@ from datagen.batches import Batch, Batches
 from datagen.negatives import Negatives
 from datagen.sets import Pairs
 from retrieval.heads import head
-from retrieval.progress import progress
+from training.descent import Schedule, descend
 from training.losses import info_nce, positive_aware_triplet, triplet
 from training.mining import hardest
 from training.settings import Recipe
 
 Heads = dict[str, dict[str, Tensor]]  # by tower
-_CHECKS, _PATIENCE = 8, 3
+_CHECKS = 8
 
 
 @dataclass(frozen=True)
@@ -56,41 +56,20 @@ def fit_heads(
     pairs = max(task.pairs.positives.nnz for task in tasks)
     steps = recipe.steps or int(np.clip(4 * pairs / recipe.batch, 250, 4000))
     heads = _new_heads(tasks, pictures, recipe, random, device)
-    optimiser = torch.optim.AdamW(
-        [weight for tower in heads.values() for weight in tower.values() if weight.requires_grad],
-        weight_decay=recipe.decay,
-        fused=device != "mps",
-    )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, steps, pct_start=0.1)
     dropout = partial(torch.nn.functional.dropout, p=recipe.dropout)
     streams = [Batches(task.pairs, negatives, recipe.rule(task.pairs.task)) for task in tasks]
 
     def embed(tower: str, features: np.ndarray) -> Tensor:
         return head(torch.from_numpy(features).to(device).float(), heads[tower], dropout)
 
-    best: dict[str, np.ndarray] = {}
-    best_score, stale = -np.inf, 0
-    with progress("Training", steps, "steps") as advance:
-        for step in range(1, steps + 1):
-            losses = []
-            for task, stream in zip(tasks, streams, strict=True):
-                batch = stream.draw(recipe.batch, random)
-                texts = embed("text", task.features[batch.texts])
-                losses.append(batch_loss(texts, embed("picture", pictures[batch.pictures]), batch, recipe))
-            optimiser.zero_grad()
-            torch.stack(losses).mean().backward()
-            optimiser.step()
-            schedule.step()
-            advance(1)
-            if (steps - step) % max(1, steps // _CHECKS) == 0:
-                weights = {
-                    f"{t}.{name}": w.detach().cpu().numpy().copy() for t in heads for name, w in heads[t].items()
-                }
-                score = judge(weights)
-                best, best_score, stale = (weights, score, 0) if score > best_score else (best, best_score, stale + 1)
-                if stale == _PATIENCE:
-                    break
-    return best
+    def loss(task: Task, stream: Batches) -> Tensor:
+        batch = stream.draw(recipe.batch, random)
+        texts = embed("text", task.features[batch.texts])
+        return batch_loss(texts, embed("picture", pictures[batch.pictures]), batch, recipe)
+
+    losses = (torch.stack(list(map(loss, tasks, streams))).mean() for _ in range(steps))
+    weights = {f"{tower}.{name}": weight for tower in heads for name, weight in heads[tower].items()}
+    return descend(weights, losses, Schedule(steps, recipe.rate, recipe.decay, _CHECKS), judge)
 
 
 def _new_heads(

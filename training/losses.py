@@ -1,4 +1,4 @@
-"""Losses on unit vectors. `d` is squared distance; each returns one value per text."""
+"""Losses, each with one value per text. Vectors are of unit length, and `d` is squared distance."""
 
 import torch
 from torch import Tensor
@@ -28,6 +28,21 @@ def info_nce(
     right = (texts * positives).sum(dim=1, keepdim=True)
     wrong = (texts @ candidates.T).masked_fill(~allowed, -torch.inf)
     return -(torch.cat([right, wrong], dim=1) / temperature).log_softmax(dim=1)[:, 0]
+
+
+def asymmetric(
+    logits: Tensor, labels: Tensor, positive_focus: float = 1, negative_focus: float = 4, shift: float = 0.05
+) -> Tensor:
+    """The asymmetric loss (Ridnik et al., 2021) of logits and bool labels, both [batch, keywords].
+
+    With p the sigmoid, a positive costs `-(1 - p)^positive_focus log p`. A negative costs
+    `-q^negative_focus log(1 - q)`, where `q = max(p - shift, 0)`: easy ones are free, and a missing label costs
+    no more than `-log shift`. With all three at 0 it is binary cross-entropy.
+    """
+    p, not_p = logits.sigmoid(), (-logits).sigmoid()
+    positive = not_p**positive_focus * torch.nn.functional.logsigmoid(logits)
+    negative = (p - shift).clamp(min=0) ** negative_focus * (not_p + shift).clamp(1e-30, 1).log()
+    return -torch.where(labels, positive, negative).sum(dim=1)
 
 
 def _distance(a: Tensor, b: Tensor) -> Tensor:

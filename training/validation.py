@@ -35,6 +35,7 @@ class Board:
         order = np.random.default_rng(0).permutation(pool)
         answers_first = np.argsort(~np.isin(order, pairs.positives.indices), stable=True)
         self._pool = np.sort(order[answers_first][:_MOST_PICTURES])
+        self._titles = catalogue.titles[self._pool]
         self._gains = torch.from_numpy(pairs.positives[:, self._pool].toarray())
         self._best = _top(self._gains).values.numpy()
         shown = torch.from_numpy(pairs.looks[:, self._pool].toarray() > 0)
@@ -67,7 +68,7 @@ class Board:
     def _scores(self, model: Model, texts: Sequence[str], features: np.ndarray, titles: bool) -> torch.Tensor:
         vectors, trust = model.queries(features, texts)
         scores = torch.from_numpy(vectors) @ torch.from_numpy(self._vectors(model)).T
-        held, terms = self._catalogue.titles[self._pool], self._catalogue.terms
+        held, terms = self._titles, self._catalogue.terms
         if not (titles and held.nnz):
             return scores
         asked = [model.title_query(text, terms.query_vector(text), t) for text, t in zip(texts, trust, strict=True)]

@@ -2,23 +2,22 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict, dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-from platformdirs import user_cache_path
-
-from retrieval.durable import discard_unfinished
+from retrieval.durable import is_intact
+from retrieval.encoding.cache import prepared, runtimes
 from retrieval.encoding.tokens import Tokenising
 from retrieval.reading.pictures import Framing
+
+if TYPE_CHECKING:
+    from retrieval.encoding.weights import Weights
 
 DEFAULT = "ViT-B-16-SigLIP2/webli"
 FAST = "ViT-B-32-quickgelu/openai"
 LOCAL = "local-dir:"
-EXPORT_VERSION = 1  # raise when exports change; features stay valid, as each export is checked against torch
+DESCRIPTION, PROBES = "backbone.json", "probes.npy"  # in a runtime folder, beside the towers
 
 
 @dataclass(frozen=True)
@@ -73,36 +72,31 @@ def find_backbone(name: str) -> Backbone:
     """Return the backbone of this name, downloading and preparing it if this machine has not yet."""
     name = full_name(name)
     if not name.startswith(LOCAL):  # a folder's weights can change under its name
-        for file in sorted(_runtimes().glob("[!.]*/backbone.json")):
-            backbone = Backbone.from_json(json.loads(file.read_text()))
-            if backbone.name == name and not backbone.base:
-                return backbone
-    return _prepare(name, None)
+        for file in sorted(runtimes().glob(f"[!.]*/{DESCRIPTION}")):
+            if is_intact(file.parent):
+                backbone = Backbone.from_json(json.loads(file.read_text()))
+                if backbone.name == name and not backbone.base:
+                    return backbone
+    from retrieval.encoding.weights import fetch  # imports torch
+
+    weights = fetch(name)
+    folder = prepared(fingerprint_of(*weights.fingerprints), lambda draft: _export(weights, draft))
+    described = json.loads((folder / DESCRIPTION).read_text())
+    return Backbone.from_json(described | {"name": name, "revision": weights.revision})
 
 
 def runtime_folder(backbone: Backbone) -> Path:
-    """Return the folder with this backbone's exported towers, making it again if it is gone."""
-    folder = _runtimes() / backbone.fingerprint
-    if not folder.exists():
-        _prepare(backbone.name, backbone)
-    return folder
+    """Return the folder with this backbone's exported towers, making it again if it is gone or damaged."""
+
+    def export(draft: Path) -> None:
+        from retrieval.encoding.weights import fetch
+
+        _export(fetch(backbone.name, backbone), draft)
+
+    return prepared(backbone.fingerprint, export)
 
 
-def _runtimes() -> Path:
-    cache = Path(os.environ.get("CLICKSIGHT_CACHE") or user_cache_path("clicksight"))
-    return cache / f"onnxruntime-{version('onnxruntime')}-export-{EXPORT_VERSION}"
+def _export(weights: "Weights", folder: Path) -> None:
+    from retrieval.encoding.export import export
 
-
-def _prepare(name: str, expected: Backbone | None) -> Backbone:
-    from retrieval.encoding.export import export  # imports torch
-    from retrieval.encoding.weights import fetch
-
-    weights = fetch(name, expected)
-    _runtimes().mkdir(parents=True, exist_ok=True)
-    folder = _runtimes() / (expected.fingerprint if expected else fingerprint_of(*weights.fingerprints))
-    with FileLock(_runtimes() / ".lock"):
-        discard_unfinished(_runtimes())
-        if not folder.exists():
-            export(weights, folder)
-    prepared = json.loads((folder / "backbone.json").read_text())
-    return Backbone.from_json(prepared | {"name": name, "revision": weights.revision})
+    export(weights, folder)

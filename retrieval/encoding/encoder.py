@@ -3,18 +3,17 @@
 import os
 import shutil
 import sys
-import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
 from retrieval.encoding.backbones import Backbone, runtime_folder
-from retrieval.encoding.sessions import CORES, open_session
+from retrieval.encoding.sessions import CORES, Sessions
 from retrieval.encoding.tokens import Tokenizer
 from retrieval.languages import odds_against_english
 from retrieval.reading.pictures import Source, Unreadable, read_pixels
@@ -41,12 +40,14 @@ class Encoder(ABC):
     def run(self, tower: str, inputs: np.ndarray, alone: bool) -> np.ndarray:
         """Run one batch. `alone` says that no other batch is being run beside it."""
 
-    def pictures(self, items: Sequence[Source]) -> Iterator[np.ndarray | Unreadable]:
+    def pictures(
+        self, items: Sequence[Source], most_pixels: int | None = None
+    ) -> Generator[np.ndarray | Unreadable, None, None]:
         """Yield each picture's feature, or why it has none, in order. Decoding overlaps inference."""
 
         def decode(item: Source) -> np.ndarray | Unreadable:
             try:
-                return read_pixels(item, self.backbone.framing)
+                return read_pixels(item, self.backbone.framing, most_pixels)
             except Unreadable as problem:
                 return problem
 
@@ -61,19 +62,13 @@ class Encoder(ABC):
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """Return [texts, dimensions]."""
-        rows_by_tower: dict[str, list[int]] = {}
-        for row in sorted(range(len(texts)), key=lambda row: len(texts[row])):  # like lengths need little padding
-            rows_by_tower.setdefault(self.tower_for(texts[row]), []).append(row)
-        jobs = [(tower, batch) for tower, rows in rows_by_tower.items() for batch in _batches(rows, self.text_batch)]
-
-        def encode(job: tuple[str, Sequence[int]]) -> np.ndarray:
-            tower, rows = job
-            return self.run(tower, self.tokenizers[tower]([texts[row] for row in rows]), len(jobs) == 1)
-
+        towers = [self.tower_for(text) for text in texts]
         features = np.empty((len(texts), self.backbone.dimensions), np.float32)
-        for (_, rows), encoded in zip(jobs, _side_by_side(encode, jobs), strict=True):
-            features[list(rows)] = encoded
-        return unit(features)
+        for tower in set(towers):
+            rows = [row for row, chosen in enumerate(towers) if chosen == tower]
+            own = [texts[row] for row in rows]
+            features[rows] = encode_texts(own, self.tokenizers[tower], partial(self.run, tower), self.text_batch)
+        return features
 
     def cuts(self, text: str) -> bool:
         """Whether only the start of this text is read."""
@@ -94,27 +89,36 @@ class Encoder(ABC):
 
 
 class CpuEncoder(Encoder):
-    """ONNX Runtime in int8. A lone query gets every core; bulk work runs one stream on each."""
+    """ONNX Runtime in int8."""
 
     picture_batch = 1
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__(backbone)
-        # Padded towers may share one int8 scale within a batch, and a text's feature must not depend on its neighbours.
+        # A padded tower fits its work to a batch's texts, and a text's feature must not depend on its neighbours.
         self.text_batch = 1 if backbone.tokenising[TEXTS].padded else 16
-        self._sessions: dict[tuple[str, bool], Any] = {}
-        self._opening = threading.Lock()
+        self._sessions = Sessions(partial(runtime_folder, backbone))
 
     def run(self, tower: str, inputs: np.ndarray, alone: bool) -> np.ndarray:
-        with self._opening:
-            if (tower, alone) not in self._sessions:
-                file = runtime_folder(self.backbone) / f"{tower}.onnx"
-                self._sessions[tower, alone] = open_session(file, min(CORES, 8) if alone else 1)
-        return self._sessions[tower, alone].run(None, {"input": inputs})[0]
+        return self._sessions.run(tower, inputs, alone)
 
 
-def bulk_encoder(backbone: Backbone) -> Encoder:
-    """The encoder for `index` and `train`: torch where there is a GPU, else the CPU runtime."""
+def encode_texts(
+    texts: Sequence[str], tokenizer: Tokenizer, run: Callable[[np.ndarray, bool], np.ndarray], batch: int
+) -> np.ndarray:
+    """Unit vectors of one or more texts, from one tower."""
+    order = sorted(range(len(texts)), key=lambda row: len(texts[row]))  # like lengths need little padding
+    jobs = _batches([texts[row] for row in order], batch)
+    encoded = _side_by_side(lambda job: run(tokenizer(job), len(jobs) == 1), jobs)
+    return unit(np.concatenate(list(encoded))[np.argsort(order)])
+
+
+def bulk_encoder(backbone: Backbone, ray: str | None = None) -> Encoder:
+    """The encoder for `index` and `train`: a Ray cluster if one is named, torch on a GPU, or the CPU runtime."""
+    if ray:
+        from retrieval.encoding.cluster import ClusterEncoder
+
+        return ClusterEncoder(backbone, ray)
     device = accelerator()
     if device is None:
         return CpuEncoder(backbone)

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +13,20 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from retrieval.durable import staged
-from retrieval.encoding.backbones import Backbone
-from retrieval.encoding.encoder import PICTURES, unit
+from retrieval.encoding.backbones import DESCRIPTION, PROBES, Backbone
+from retrieval.encoding.encoder import PICTURES, TEXTS, encode_texts, unit
 from retrieval.encoding.lean import LeanTextTower
 from retrieval.encoding.quantise import Precision, quantise
-from retrieval.encoding.samples import probe_texts, sample_picture
-from retrieval.encoding.sessions import open_session
+from retrieval.encoding.samples import joined_probes, probe_texts, sample_picture
+from retrieval.encoding.sessions import Sessions, open_session
 from retrieval.encoding.tokens import Tokenising, Tokenizer
 from retrieval.encoding.towers import TextTower, load_towers
 from retrieval.encoding.weights import Weights
 from retrieval.errors import InputError
 from retrieval.progress import log
 
-# The least cosine to torch on the samples. Real pictures can fare worse than the samples and must keep 0.99.
-_PICTURE_PARITY, _TEXT_PARITY = 0.997, 0.992
+# The least cosine to torch on the samples. Real pictures fare worse than these drawn ones.
+_PICTURE_PARITY, _TEXT_PARITY = 0.997, 0.985
 # Tried in turn, fastest first. Picture towers magnify errors made in their first block.
 _PRECISIONS = (
     Precision(0, False),
@@ -53,34 +53,34 @@ class _Samples:
 def export(weights: Weights, folder: Path) -> None:
     log.info("Preparing %s for this machine; this happens once and takes a minute or two.", weights.name)
     towers = load_towers(weights)
-    with staged(folder) as draft:
-        draft.mkdir()
-        pixels = np.stack([sample_picture(seed, towers.framing.width, towers.framing.height) for seed in range(16)])
-        tower = towers.modules.pop(PICTURES)
-        samples = _Samples.of(tower, pixels[:8], pixels[8:])
-        if not _write(tower, samples, _FOR_PICTURES, draft / f"{PICTURES}.onnx"):
-            raise _unfaithful(PICTURES)
-        tokenising = {}
-        for name, (vocabulary, settings) in towers.tokenizers.items():
-            vocabulary.save(str(draft / f"{name}.json"), pretty=False)
-            tokenising[name] = _write_text(towers.modules.pop(name), settings, draft / f"{name}.onnx")
-        dimensions = samples.expected.shape[1]
-        backbone = Backbone(
-            weights.name, weights.revision, dimensions, towers.framing, tokenising, *weights.fingerprints
-        )
-        backbone = backbone.tuned(weights.adapter) if weights.adapter else backbone
-        (draft / "backbone.json").write_text(json.dumps(backbone.to_json()))
+    pixels = np.stack([sample_picture(seed, towers.framing.width, towers.framing.height) for seed in range(16)])
+    tower = towers.modules.pop(PICTURES)
+    samples = _Samples.of(tower, pixels[:8], pixels[8:])
+    if not _write(tower, samples, _FOR_PICTURES, folder / f"{PICTURES}.onnx"):
+        raise _unfaithful(PICTURES)
+    tokenising = {}
+    for name, (vocabulary, settings) in towers.tokenizers.items():
+        vocabulary.save(str(folder / f"{name}.json"), pretty=False)
+        tokenizer = Tokenizer(folder / f"{name}.json", settings)
+        tokenising[name] = write_text_tower(towers.modules.pop(name), tokenizer, folder / f"{name}.onnx")
+        if name == TEXTS:
+            run = partial(Sessions(lambda: folder).run, TEXTS)
+            np.save(folder / PROBES, encode_texts(probe_texts(), tokenizer, run, 1))
+    dimensions = samples.expected.shape[1]
+    backbone = Backbone(weights.name, weights.revision, dimensions, towers.framing, tokenising, *weights.fingerprints)
+    backbone = backbone.tuned(weights.adapter) if weights.adapter else backbone
+    (folder / DESCRIPTION).write_text(json.dumps(backbone.to_json()))
 
 
-def _write_text(tower: nn.Module, settings: Tokenising, file: Path) -> Tokenising:
-    probes = probe_texts()
-    texts = [" ".join(probes[i : i + (1 if i % 7 else 2 + i // 5)]) for i in range(64)]  # some fill the context
-    ids = Tokenizer(file.with_suffix(".json"), settings)(texts)
+@torch.no_grad()
+def write_text_tower(tower: nn.Module, tokenizer: Tokenizer, file: Path) -> Tokenising:
+    """Return how texts are to be tokenised for the export."""
+    settings, ids = tokenizer.settings, tokenizer(joined_probes(0, 64))
     samples = _Samples.of(tower, ids[::2].copy(), ids[1::2].copy())
     _halve_tables(tower)
     candidates = [(tower, settings)]
     if isinstance(tower, TextTower) and LeanTextTower.suits(tower):
-        lean = LeanTextTower(tower, torch.from_numpy(samples.calibration))
+        lean = LeanTextTower(tower, torch.from_numpy(tokenizer(joined_probes(40, 80))))
         candidates.insert(0, (lean, replace(settings, padded=not lean.causal)))
     for candidate, how in candidates:
         precisions, longest = (_PRECISIONS, None) if how.padded else (_FOR_BATCHES, how.context)

@@ -1,9 +1,9 @@
-"""open_clip's standard text tower, without the work that cannot change its answer.
+"""open_clip's standard text tower, without the work that hardly changes its answer.
 
 - A causal tower never looks at its padding, so the padding is dropped.
 - Only one token of the last layer is read, so only that one is computed.
-- SigLIP's tower reads its padding, but parks some of its positions on fixed values after the first
-  layer, whatever the text. Their keys and values are computed once, here.
+- SigLIP's tower thinks in its padding, and a short text needs only some of it. After the first layer the rest is
+  parked: its keys and values are their means, computed once, here. The shorter the text, the more is parked.
 """
 
 from typing import Any
@@ -15,20 +15,30 @@ from torch.nn import functional
 
 from retrieval.encoding.towers import TextTower
 
-# The most that a parked position's direction strays from its mean (1 - cosine), in any layer.
-# This parks eight of SigLIP2's positions; parking the next three takes texts that fill the context below 0.99.
-_IDLE = 0.02
+# For short, middling and long texts: the longest of them, and the positions parked, as shares of the context.
+# Each costs SigLIP2 about 0.002 of cosine; parking a tenth more costs some texts 0.1.
+_CLASSES = ((1 / 8, 0.41), (1 / 4, 0.22), (1, 0.11))
+_SAMPLES = 20  # texts of each class
 
 
 class LeanTextTower(nn.Module):
     def __init__(self, tower: TextTower, samples: Tensor) -> None:
+        """`samples` are token ids of texts of all lengths."""
         super().__init__()
         self.text: Any = getattr(tower.clip, "text", tower.clip)
-        self.causal = self.text.attn_mask is not None
-        self.live: Tensor | None = None
-        self.parked: Tensor | None = None
-        if not self.causal:
-            self._park(samples)
+        self.causal, self.pad, self.context = self.text.attn_mask is not None, tower.pad, tower.context
+        if self.causal:
+            return
+        self.longest = torch.tensor([round(share * self.context) for share, _ in _CLASSES])
+        classes, means = torch.bucketize((samples != self.pad).sum(dim=1), self.longest), []
+        self.parked = torch.zeros(len(_CLASSES), self.context, dtype=torch.bool)
+        for kind, (_, share) in enumerate(_CLASSES):
+            own = samples[(classes - kind).abs().argsort(stable=True)[:_SAMPLES]]
+            means.append(self._means(own))
+            harm = self._harm(own, means[-1])
+            harm[: self.longest[kind] % self.context] = harm[-1] = torch.inf  # long texts lose a few of their own
+            self.parked[kind, harm.argsort()[: max(2, round(share * self.context))]] = True
+        self.means = torch.cat(means, dim=3)
 
     @staticmethod
     def suits(tower: TextTower) -> bool:
@@ -43,48 +53,77 @@ class LeanTextTower(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         x = self._embed(ids)
         *early, last = self.text.transformer.resblocks
-        for depth, block in enumerate(early):
-            x = self._block(block, depth, x, self.live if depth == 0 else None)
         if self.causal:
+            for block in early:
+                q, k, v = _project(block, x)
+                x = _finish(block, x, _attend(block, q, k, v, causal=True))
             end = ids.argmax(dim=1)[:, None, None]  # the end-of-text token has the highest id
             visible = (torch.arange(ids.shape[1]) <= end)[:, None]
-            x = self._block(last, len(early), x, end, visible)
-        else:
-            x = self._block(last, len(early), x, torch.tensor([[[x.shape[1] - 1]]]))
-        x, projection = self.text.ln_final(x), self.text.text_projection
-        if projection is not None:
-            x = projection(x) if isinstance(projection, nn.Linear) else x @ projection
-        return x[:, 0]
+            (q, k, v), rows = _project(last, x), end.expand(-1, -1, x.shape[2])
+            return self._read(_finish(last, x.gather(1, rows), _attend(last, q.gather(1, rows), k, v, visible)))
+        kind = ((ids != self.pad).sum(dim=1).amax(dim=0) > self.longest).sum(dim=0, keepdim=True)
+        parked = self.parked.index_select(0, kind)[0]
+        live, idle = (~parked).nonzero()[:, 0], parked.nonzero()[:, 0] + kind * self.context
+        for positions in (live, idle):
+            torch._check(positions.shape[0] >= 2)
+        for depth, block in enumerate([*early, last]):
+            q, k, v = _project(block, x)
+            if depth:
+                means = self.means[depth].index_select(2, idle).expand(-1, x.shape[0], -1, -1)
+                k, v = torch.cat([k, means[0]], dim=1), torch.cat([v, means[1]], dim=1)
+            if block is last:
+                x, q = x[:, -1:], q[:, -1:]
+            elif not depth:
+                x, q = x.index_select(1, live), q.index_select(1, live)
+            x = _finish(block, x, _attend(block, q, k, v))
+        return self._read(x)
 
     def _embed(self, ids: Tensor) -> Tensor:
         return self.text.token_embedding(ids) + self.text.positional_embedding[: ids.shape[1]]
 
-    def _block(self, block: Any, depth: int, x: Tensor, wanted: Tensor | None, visible: Tensor | None = None) -> Tensor:
-        """Run one layer, giving only the `wanted` positions ([texts or 1, positions, 1]; None for all)."""
-        q, k, v = self._project(block, x)
-        if self.parked is not None and depth:
-            parked = self.parked[depth].expand(-1, x.shape[0], -1, -1)
-            k, v = torch.cat([k, parked[0]], dim=1), torch.cat([v, parked[1]], dim=1)
-        if wanted is not None:
-            rows = wanted.expand(x.shape[0], -1, x.shape[2])
-            x, q = x.gather(1, rows), q.gather(1, rows)
-        heads, causal = block.attn.num_heads, self.causal and visible is None
-        mixed = torch.onnx.ops.attention(q, k, v, visible, is_causal=causal, q_num_heads=heads, kv_num_heads=heads)[0]
-        x = x + block.ls_1(block.attn.out_proj(mixed))
-        return x + block.ls_2(block.mlp(block.ln_2(x)))
+    def _read(self, x: Tensor) -> Tensor:
+        x, projection = self.text.ln_final(x), self.text.text_projection
+        if projection is not None:
+            x = projection(x) if isinstance(projection, nn.Linear) else x @ projection
+        return x[:, -1]
 
-    @staticmethod
-    def _project(block: Any, x: Tensor) -> tuple[Tensor, ...]:
-        return functional.linear(block.ln_1(x), block.attn.in_proj_weight, block.attn.in_proj_bias).chunk(3, dim=2)
+    def _means(self, samples: Tensor) -> Tensor:
+        """[layers, keys and values, 1, positions, width]."""
+        x, means = self._embed(samples), []
+        for block in self.text.transformer.resblocks:
+            means.append(torch.stack(_project(block, x)[1:]).mean(dim=1, keepdim=True))
+            x = block(x)
+        return torch.stack(means)
 
-    def _park(self, samples: Tensor) -> None:
-        x, strays, means = self._embed(samples), [], []
+    def _harm(self, samples: Tensor, means: Tensor) -> Tensor:
+        """For each position, how fast the samples' features move as its keys and values are drawn to their means."""
+        exact = self._blended(samples, means, torch.zeros(samples.shape))
+        shares = torch.full(samples.shape, 0.3).index_fill(1, torch.tensor(-1), 0).requires_grad_()
+        with torch.enable_grad():
+            (slopes,) = torch.autograd.grad((self._blended(samples, means, shares) * exact).sum(), shares)
+        return slopes.abs().sum(dim=0)
+
+    def _blended(self, ids: Tensor, means: Tensor, shares: Tensor) -> Tensor:
+        x = self._embed(ids)
         for depth, block in enumerate(self.text.transformer.resblocks):
-            strays.append(1 - functional.normalize(block.ln_1(x), dim=2).mean(dim=0).norm(dim=1))
-            means.append(torch.stack(self._project(block, x)[1:]).mean(dim=1, keepdim=True))
-            x = self._block(block, depth, x, None)
-        if len(strays) > 1:
-            idle = torch.stack(strays[1:]).amax(dim=0) < _IDLE
-            idle[-1] = False
-            self.live = (~idle).nonzero()[None]
-            self.parked = torch.stack(means)[:, :, :, idle]  # [layers, keys and values, 1, positions, width]
+            q, k, v = _project(block, x)
+            if depth:
+                k, v = torch.stack([k, v]).lerp(means[depth], shares[..., None])
+            q, k, v = (part.unflatten(2, (block.attn.num_heads, -1)).transpose(1, 2) for part in (q, k, v))
+            x = _finish(block, x, functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return functional.normalize(self._read(x[:, -1:]), dim=1)
+
+
+def _project(block: Any, x: Tensor) -> tuple[Tensor, ...]:
+    return functional.linear(block.ln_1(x), block.attn.in_proj_weight, block.attn.in_proj_bias).chunk(3, dim=2)
+
+
+def _attend(block: Any, q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None = None, causal: bool = False) -> Tensor:
+    """The runtime's own operator, which torch can export but not differentiate."""
+    heads = block.attn.num_heads
+    return torch.onnx.ops.attention(q, k, v, visible, is_causal=causal, q_num_heads=heads, kv_num_heads=heads)[0]
+
+
+def _finish(block: Any, x: Tensor, attended: Tensor) -> Tensor:
+    x = x + block.ls_1(block.attn.out_proj(attended))
+    return x + block.ls_2(block.mlp(block.ln_2(x)))

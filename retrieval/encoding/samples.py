@@ -11,6 +11,12 @@ def probe_texts() -> list[str]:
     return files("retrieval.encoding").joinpath("probes.txt").read_text("utf-8").splitlines()
 
 
+def joined_probes(start: int, count: int) -> list[str]:
+    """Texts of all lengths: mostly single probes, and some runs of them that fill a tower's context."""
+    probes = probe_texts()
+    return [" ".join(probes[start + i : start + i + (1 if i % 5 else 2 + i // 12)]) for i in range(count)]
+
+
 def sample_picture(seed: int, width: int, height: int) -> np.ndarray:
     """Overlapping shapes of all sizes, which have the edge and colour statistics of photographs."""
     random = np.random.default_rng(seed)

@@ -38,6 +38,11 @@ class Tokenizer:
             target[: len(row)] = row
         return ids
 
+    def own_tokens(self, text: str) -> np.ndarray:
+        """The distinct ids, less the marks of start and end."""
+        encoding = self._encode(text)
+        return np.unique(np.array(encoding.ids, int)[np.equal(encoding.special_tokens_mask, 0)])
+
     def count(self, text: str) -> int:
         encoding = self._encode(text)
         return len(encoding) + sum(map(len, encoding.overflowing))

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 
 import open_clip
 import tokenizers
@@ -12,8 +13,9 @@ from tokenizers import models, pre_tokenizers, processors
 from torch import Tensor, nn
 
 from retrieval.encoding.encoder import OTHER_LANGUAGES, PICTURES, TEXTS
+from retrieval.encoding.hub import TOKENIZER
 from retrieval.encoding.tokens import Tokenising
-from retrieval.encoding.weights import TOKENIZER, Weights
+from retrieval.encoding.weights import Weights
 from retrieval.reading.pictures import Framing
 
 
@@ -39,9 +41,19 @@ class TextTower(nn.Module):
 
 
 class SentenceTower(nn.Module):
-    def __init__(self, sentences: nn.Module, pad: int) -> None:
+    def __init__(self, sentences: nn.Module, context: int, pad: int) -> None:
         super().__init__()
-        self.sentences, self.pad = sentences, pad
+        self.sentences, self.context, self.pad = sentences, context, pad
+
+    @classmethod
+    def load(cls, folder: Path) -> "SentenceTower":
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        sentences = SentenceTransformer(str(folder), device="cpu")
+        tower = cls(sentences, sentences.max_seq_length or 128, sentences.tokenizer.pad_token_id)
+        return tower.eval().requires_grad_(False)
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.sentences({"input_ids": ids, "attention_mask": (ids != self.pad).long()})["sentence_embedding"]
@@ -77,18 +89,10 @@ def load_towers(weights: Weights) -> Towers:
         {TEXTS: (tokenizer, Tokenising(context, clean, pad, padded=True))},
     )
     if weights.multilingual:
-        from sentence_transformers import SentenceTransformer
-        from transformers.utils.logging import disable_progress_bar
-
-        disable_progress_bar()
-        sentences = SentenceTransformer(str(weights.multilingual), device="cpu").eval().requires_grad_(False)
-        settings = Tokenising(
-            sentences.max_seq_length or context, "whitespace", sentences.tokenizer.pad_token_id, False
-        )
-        towers.modules[OTHER_LANGUAGES] = SentenceTower(sentences, settings.pad)
+        towers.modules[OTHER_LANGUAGES] = other = SentenceTower.load(weights.multilingual)
         towers.tokenizers[OTHER_LANGUAGES] = (
             tokenizers.Tokenizer.from_file(str(weights.multilingual / TOKENIZER)),
-            settings,
+            Tokenising(other.context, "whitespace", other.pad, padded=False),
         )
     return towers
 

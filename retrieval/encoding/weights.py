@@ -1,6 +1,5 @@
-"""Finds a backbone's files, on this machine if they are here and else on the Hugging Face hub."""
+"""A backbone's files, from its name."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,19 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import open_clip
-from huggingface_hub import snapshot_download
 
 from retrieval.encoding.backbones import FAST, LOCAL, Backbone, fingerprint_of
+from retrieval.encoding.hub import SENTENCE_FILES, SENTENCE_WEIGHTS, TOKENIZER, digest, download
 from retrieval.errors import InputError
-from retrieval.progress import log
 
-CONFIG, CHECKPOINT, TOKENIZER = "open_clip_config.json", "open_clip_model.safetensors", "tokenizer.json"
+CONFIG, CHECKPOINT = "open_clip_config.json", "open_clip_model.safetensors"
 # Text towers for other languages than English, each distilled to a backbone's own.
 MULTILINGUAL = {FAST: "sentence-transformers/clip-ViT-B-32-multilingual-v1"}
-_MULTILINGUAL_FILES = (
-    *("model.safetensors", "config.json", "modules.json", "sentence_bert_config.json"),
-    *(TOKENIZER, "tokenizer_config.json", "1_Pooling/config.json", "2_Dense/config.json", "2_Dense/model.safetensors"),
-)
+_MULTILINGUAL_FILES = (*SENTENCE_FILES, "2_Dense/config.json", "2_Dense/model.safetensors")
 
 
 @dataclass(frozen=True)
@@ -36,9 +31,9 @@ class Weights:
     @cached_property
     def fingerprints(self) -> tuple[str, str]:
         """Of the picture and of the text side, untuned: the weights, and all that is done to an input first."""
-        pictures = fingerprint_of(_digest(self.folder / CHECKPOINT), self.config)
-        extra = [self.tokenizer, self.multilingual and self.multilingual / "model.safetensors"]
-        return pictures, fingerprint_of(pictures, [_digest(file) for file in extra if file])
+        pictures = fingerprint_of(digest(self.folder / CHECKPOINT), self.config)
+        extra = [self.tokenizer, self.multilingual and self.multilingual / SENTENCE_WEIGHTS]
+        return pictures, fingerprint_of(pictures, [digest(file) for file in extra if file])
 
 
 def fetch(name: str, expected: Backbone | None = None) -> Weights:
@@ -48,13 +43,13 @@ def fetch(name: str, expected: Backbone | None = None) -> Weights:
         if not ((folder / CONFIG).exists() and (folder / CHECKPOINT).exists()):
             raise InputError(f"{folder} is not an open_clip model; it needs {CONFIG} and {CHECKPOINT}.")
     else:
-        folder = _download(_repository(name), (CONFIG, CHECKPOINT), expected.revision if expected else None)
+        folder = download(_repository(name), (CONFIG, CHECKPOINT), expected.revision if expected else None)
         revision = folder.name
     config = json.loads((folder / CONFIG).read_text())
     tokenizer = None
     if repository := config["model_cfg"]["text_cfg"].get("hf_tokenizer_name"):
-        tokenizer = (folder if (folder / TOKENIZER).exists() else _download(repository, (TOKENIZER,))) / TOKENIZER
-    multilingual = _download(MULTILINGUAL[name], _MULTILINGUAL_FILES) if name in MULTILINGUAL else None
+        tokenizer = (folder if (folder / TOKENIZER).exists() else download(repository, (TOKENIZER,))) / TOKENIZER
+    multilingual = download(MULTILINGUAL[name], _MULTILINGUAL_FILES) if name in MULTILINGUAL else None
     weights = Weights(name, revision, folder, config, tokenizer, multilingual, expected.adapter if expected else b"")
     if expected and fingerprint_of(*weights.fingerprints) != expected.untuned().fingerprint:
         raise InputError(
@@ -80,28 +75,3 @@ def _repository(name: str) -> str:
             f"{name!r} names no weights on the hub; give {architecture}/TAG with one of {', '.join(tags)}."
         )
     return "/".join(settings["hf_hub"].split("/")[:2])
-
-
-def _download(repository: str, files: tuple[str, ...], revision: str | None = None) -> Path:
-    cause = f"it has no {' or no '.join(files)}, and pickled weights are never loaded"
-    for offline in (True, False):
-        if not offline:
-            log.info("Downloading %s from huggingface.co; this happens once.", repository)
-        try:
-            found = snapshot_download(
-                repository, revision=revision, allow_patterns=list(files), local_files_only=offline
-            )
-        except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
-            cause = cause if offline else f"{type(error).__name__}: {str(error).splitlines()[0][:120]}"
-            continue
-        if all((Path(found) / file).exists() for file in files):
-            return Path(found)
-    raise InputError(
-        f"The model {repository} could not be downloaded from huggingface.co ({cause}); check the name and the "
-        "network, or copy the Hugging Face cache from a machine that has it and point HF_HOME at the copy."
-    )
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

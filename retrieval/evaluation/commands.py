@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from retrieval.console import IndexOption, JsonOption, print_json, print_table
+from retrieval.console import ColumnOption, IndexOption, JsonOption, column_names, print_json, print_table
 from retrieval.errors import InputError
 from retrieval.evaluation.comparison import Comparison
 from retrieval.evaluation.metrics import METRICS, NDCG, Estimate
@@ -11,8 +11,10 @@ from retrieval.evaluation.systems import find_system
 from retrieval.index import Index
 from retrieval.indexing.generation import Generation
 from retrieval.reading.judgments import read_judged
+from retrieval.reading.tables import naming
 from retrieval.reading.times import moment_of
 from retrieval.reading.trec import write_run
+from retrieval.writing import check_output
 
 
 def evaluate(
@@ -24,6 +26,7 @@ def evaluate(
     run_out: Path | None = None,
     report: Path | None = None,
     fail_on_regression: bool = False,
+    columns: ColumnOption = None,
     at: IndexOption = None,
     as_json: JsonOption = False,
 ) -> int:
@@ -42,10 +45,9 @@ def evaluate(
     """
     if not files:
         raise InputError("There is nothing to score on; give a file of judgments, captions or searches.")
-    for out in filter(None, (run_out, report)):
-        if out.is_dir() or out.resolve() in {path.resolve() for path in (*files, topics) if path}:
-            raise InputError(f"{out} is a folder or an input of this command; write to another file.")
     folder = Index.open(at).folder
+    for out in filter(None, (run_out, report)):
+        check_output(out, *files, topics, folder.manifest().catalog, system, *against or [])
     subject = find_system(system, Generation(folder, folder.live()))
     if fail_on_regression and not against:
         is_live = subject.generation.number == folder.live() and subject.name.startswith("generation")
@@ -53,7 +55,9 @@ def evaluate(
     systems = [subject, *(find_system(name, subject.generation) for name in against or [])]
     trained_until = max((s.model.trained_until or 0 for s in systems if s.model), default=0)
     start = moment_of(since) or (trained_until + 1e-3 if trained_until else None)
-    comparison = Comparison.of(read_judged(files, subject.generation.names, topics, start), systems)
+    with naming(column_names(columns)):
+        judged = read_judged(files, subject.generation.names, topics, start)
+    comparison = Comparison.of(judged, systems)
     if run_out:
         write_run(
             run_out, {query.id: hits for query, hits in zip(comparison.queries, comparison.subject.hits, strict=True)}

@@ -1,7 +1,6 @@
 """A comparison as one page that needs no other file."""
 
 import base64
-import io
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ import numpy as np
 from retrieval.durable import staged
 from retrieval.evaluation.comparison import Comparison, Result
 from retrieval.evaluation.metrics import METRICS, NDCG
-from retrieval.reading.pictures import Unreadable, read_picture
+from retrieval.reading.pictures import Unreadable, read_preview
 
-_QUERIES, _HITS, _SIDE = 6, 5, 112
+_QUERIES, _HITS, _SIDE = 6, 5, 224
 
 
 def write_report(comparison: Comparison, title: str, path: Path) -> None:
@@ -67,10 +66,6 @@ def _thumbnail(result: Result, picture: str) -> str | None:
     if picture not in generation.table["id"]:  # a run file can name any path
         return None
     try:
-        small = read_picture(Path(generation.record.source, picture), _SIDE)
+        return base64.b64encode(read_preview(Path(generation.record.source, picture), _SIDE)).decode()
     except Unreadable:
         return None
-    small.thumbnail((2 * _SIDE, 2 * _SIDE))
-    small.info.clear()
-    small.save(jpeg := io.BytesIO(), "JPEG", quality=70)
-    return base64.b64encode(jpeg.getvalue()).decode()

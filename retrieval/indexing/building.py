@@ -1,5 +1,6 @@
 """Brings an index up to date with a folder of pictures."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,12 +11,14 @@ from retrieval.errors import InputError
 from retrieval.indexing.folder import IndexFolder
 from retrieval.indexing.generation import Generation
 from retrieval.indexing.intake import take_in
-from retrieval.indexing.publishing import is_whole, publish, write_generation
+from retrieval.indexing.publishing import clear_old, is_whole, publish, write_generation
+from retrieval.indexing.removals import is_down
 from retrieval.languages import fill_languages
 from retrieval.matching import title_term_ids
 from retrieval.model import Model
 from retrieval.reading.folders import Listing, Skipped, list_pictures
 from retrieval.reading.names import Names
+from retrieval.reading.tables import naming
 from retrieval.reading.titles import CATALOGUE_SCHEMA, read_catalogue
 
 FORGET = "none"  # given as the catalogue or the server, to stop using the remembered one
@@ -37,6 +40,8 @@ def update(
     model: str | Path | None,
     qdrant: str | None,
     reencode: bool,
+    columns: Mapping[str, str] | None,
+    ray: str | None,
 ) -> Update:
     with folder.writing():
         manifest = folder.manifest()
@@ -44,26 +49,33 @@ def update(
         if source is None:
             raise InputError("This index has no folder of pictures yet; give one, as in `clicksight index photos`.")
         catalog, qdrant = _setting(catalog, manifest.catalog, path=True), _setting(qdrant, manifest.qdrant)
+        columns = dict(columns or (manifest.columns if catalog == manifest.catalog else {}))
         live = Generation(folder, folder.live()) if manifest.history else None
         folder.store(qdrant).check()
 
-        listing = list_pictures(Path(source))
+        listing = list_pictures(Path(source), set(live.table["id"]) if live else set())
         table = _known_files(listing, live)
         _require_pictures(table, source, listing)
-        table = _with_catalogue(table, catalog, live)
+        with naming(columns):
+            table = _with_catalogue(table, catalog, live)
         chosen = _choose_model(model, live, reencode)
         table, encoded, skipped = take_in(
-            table, Path(source), chosen.backbone, folder.picture_features(chosen.backbone)
+            table, Path(source), chosen.backbone, folder.picture_features(chosen.backbone), ray
         )
         listing.skipped += skipped
+        table = table.filter(~is_down(folder.removals.read()))
         _require_pictures(table, source, listing)
 
         removed = len(live.table.join(table, on="id", how="anti")) if live else 0
         whole = live if live and live.record.qdrant == qdrant and is_whole(live) else None
+        if whole and whole.record.numeric is None:  # of format 1
+            whole = None
         same = whole and (whole.record.model, whole.record.source) == (chosen.digest(), source)
-        if not (whole and same and table.equals(whole.table.select(table.columns))):
+        if not (whole and same and table.equals(whole.columns(*table.columns))):
             publish(write_generation(folder, table, chosen, source, qdrant, whole))
-        folder.save(replace(folder.manifest(), pictures=source, catalog=catalog, qdrant=qdrant))
+        else:
+            clear_old(folder)
+        folder.save(replace(folder.manifest(), pictures=source, catalog=catalog, qdrant=qdrant, columns=columns))
         return Update(len(table), encoded, removed, sorted(listing.skipped, key=lambda item: item.id), folder.live())
 
 

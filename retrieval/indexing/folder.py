@@ -7,7 +7,7 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,52 +16,56 @@ from retrieval.durable import discard_unfinished, write_json
 from retrieval.encoding.backbones import Backbone
 from retrieval.errors import IndexBusy, InputError
 from retrieval.indexing.features import FeatureStore
+from retrieval.indexing.removals import Removals
+from retrieval.reading.folders import MANIFEST
 from retrieval.stores.contract import Store, open_store
 
-FORMAT = 1
-_MANIFEST = "clicksight-index.json"
+FORMAT = 2  # format 1 is the same, less what has a default in Manifest and Record
+_LEFT_OVER = 3600  # seconds after which nobody can still be writing an unfinished file
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """The one file of an index that changes. It is replaced in one step, which is what publishing is."""
+    """It is replaced in one step, which is what publishing is."""
 
     identity: str
     history: list[int]  # the generations that were made live, oldest first; the last one is live
-    pictures: str | None = None  # these three are remembered from `index`
+    pictures: str | None = None  # the rest is remembered from `index`
     catalog: str | None = None
     qdrant: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # the catalogue's own names for them
 
 
 class IndexFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
+        self.removals = Removals(self.path)
         self.manifest()
 
     @classmethod
     def create(cls, path: Path) -> "IndexFolder":
         """Open the index here, starting one if the folder is new or empty."""
-        if not (path / _MANIFEST).exists():
+        if not (path / MANIFEST).exists():
             if path.is_file() or any(path.glob("[!.]*")):
                 raise InputError(f"{path} holds other things than an index; give --index a new or empty folder.")
-            write_json(path / _MANIFEST, {"format": FORMAT} | asdict(Manifest(uuid.uuid4().hex[:12], [])))
+            write_json(path / MANIFEST, {"format": FORMAT} | asdict(Manifest(uuid.uuid4().hex[:12], [])))
         return cls(path)
 
     def manifest(self) -> Manifest:
         try:
-            fields = json.loads((self.path / _MANIFEST).read_text())
-            if (found := fields.pop("format")) != FORMAT:
+            fields = json.loads((self.path / MANIFEST).read_text())
+            if (found := fields.pop("format")) not in range(1, FORMAT + 1):
                 raise InputError(
-                    f"The index at {self.path} has format {found}, and this release reads {FORMAT}; upgrade."
+                    f"The index at {self.path} has format {found}, and this release reads up to {FORMAT}; upgrade."
                 )
             return Manifest(**fields)
         except (FileNotFoundError, NotADirectoryError):
             raise self._absent() from None
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.path / _MANIFEST} is damaged; restore it from a backup.") from None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"{self.path / MANIFEST} is damaged; restore it from a backup.") from None
 
     def save(self, manifest: Manifest) -> None:
-        write_json(self.path / _MANIFEST, {"format": FORMAT} | asdict(manifest))
+        write_json(self.path / MANIFEST, {"format": FORMAT} | asdict(manifest))
 
     def live(self) -> int:
         if not (history := self.manifest().history):
@@ -97,8 +101,10 @@ class IndexFolder:
             raise IndexBusy(f"The index at {self.path} is held by {who}; wait for it to finish.") from None
         try:
             holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name}) on {socket.gethostname()}")
-            for kind in ("generations", "models"):
+            for kind in ("generations", "models", "shards"):
                 discard_unfinished(self.path / kind)
+            for shared in (self.path, *self.path.glob("features/*/*")):
+                discard_unfinished(shared, _LEFT_OVER)
             yield
         finally:
             lock.release()

@@ -1,13 +1,20 @@
 """A generation: one set of pictures under one model. Once written, it never changes."""
 
+import fcntl
 import json
+import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from safetensors import SafetensorError
+
+from retrieval.durable import discard
 from retrieval.errors import InputError
 from retrieval.indexing.folder import IndexFolder
+from retrieval.indexing.removals import Removal, is_down
 from retrieval.matching import TitleTerms
 from retrieval.model import Model
 
@@ -33,6 +40,7 @@ class Record:
     base_size: int
     hidden: list[int]  # those of them that are gone or have changed,
     changes: str | None  # and the part with the rest
+    numeric: list[str] | None = None  # the fields with numbers to filter on; format 1 stored none
 
 
 class Generation:
@@ -42,7 +50,25 @@ class Generation:
         if not self.path.exists():
             kept = ", ".join(map(str, folder.generation_numbers()))
             raise InputError(f"The index at {folder.path} has no generation {number}; choose one of {kept}.")
-        self.record = Record(**json.loads((self.path / RECORD).read_text()))
+        try:
+            self.record = Record(**json.loads((self.path / RECORD).read_text()))
+        except (FileNotFoundError, ValueError, TypeError):
+            raise self._damaged(RECORD) from None
+
+    def hold(self) -> None:
+        """Keep this generation from being cleared away for as long as this object lives."""
+        lease = (self.path / RECORD).open("rb")
+        weakref.finalize(self, lease.close)
+        fcntl.flock(lease, fcntl.LOCK_SH)
+
+    def discard_unless_held(self) -> bool:
+        with (self.path / RECORD).open("r+b") as lease:  # NFS gives this lock only to a writer
+            try:
+                fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            discard(self.path)
+        return True
 
     @cached_property
     def model(self) -> Model:
@@ -50,14 +76,52 @@ class Generation:
 
     @cached_property
     def title_terms(self) -> TitleTerms:
-        return TitleTerms.load(self.path / TITLE_TERMS, self.record.titles, self.record.languages)
+        try:
+            return TitleTerms.load(self.path / TITLE_TERMS, self.record.titles, self.record.languages)
+        except (FileNotFoundError, SafetensorError):
+            raise self._damaged(TITLE_TERMS) from None
+
+    @cached_property
+    def removed(self) -> dict[str, Removal]:
+        return self.folder.removals.read()
+
+    def columns(self, *names: str) -> "pl.DataFrame":
+        """A row per picture, by id, as it was written. The columns are described in docs/storage.md."""
+        import polars as pl  # a text search needs neither this table nor polars
+
+        try:
+            return pl.read_parquet(self.path / TABLE, columns=list(names) or None, glob=False)
+        except (FileNotFoundError, pl.exceptions.PolarsError):
+            raise self._damaged(TABLE) from None
 
     @cached_property
     def table(self) -> "pl.DataFrame":
-        """A row per picture, by id. The columns are described in docs/storage.md."""
-        import polars as pl  # a text search needs neither this table nor polars
+        """All columns, less the pictures that have been taken down since."""
+        return self.columns().filter(~is_down(self.removed))
 
-        return pl.read_parquet(self.path / TABLE, glob=False)
+    @cached_property
+    def points(self) -> "pl.DataFrame":
+        """Each picture's id, key and stamp, whether it is `down`, and its `part` (0 or 1) and `point` there."""
+        import polars as pl
+
+        changed = pl.col("point").is_null()
+        return self.columns("id", "key", "stamp", "point").with_columns(
+            pl.col("point").fill_null(changed.cum_sum().cast(pl.Int64) - 1),
+            part=changed.cast(pl.Int8),
+            down=is_down(self.removed),
+        )
+
+    def find(self, pictures: Sequence[str]) -> "pl.DataFrame":
+        """The rows of `points` with these ids, in this order, less those that are unknown or down."""
+        import polars as pl
+
+        wanted = pl.Series(pictures, dtype=pl.String)
+        rows = self.points[self.points["id"].search_sorted(wanted).clip(upper_bound=len(self.points) - 1)]
+        return rows.filter((rows["id"] == wanted) & ~rows["down"])
+
+    def down(self, part: int) -> list[int]:
+        """The points of a part whose pictures have been taken down."""
+        return self.points.filter(down=True, part=part)["point"].to_list() if self.removed else []
 
     @cached_property
     def names(self) -> "Names":
@@ -66,3 +130,6 @@ class Generation:
         cells = self.table.with_row_index().select("index", "rows").explode("rows").drop_nulls()
         ids = ((name, row) for row, text in cells.iter_rows() if (name := json.loads(text).get("id")))
         return Names(self.table["id"].to_list(), ids)
+
+    def _damaged(self, name: str) -> InputError:
+        return InputError(f"{self.path / name} is damaged; restore it from a backup, or run `clicksight rollback`.")

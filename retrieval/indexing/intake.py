@@ -1,6 +1,7 @@
 """Gives picture files their content keys and their features."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def complete_features(generation: Generation, backbone: Backbone) -> FeatureStor
 
 
 def take_in(
-    table: pl.DataFrame, root: Path, backbone: Backbone, features: FeatureStore
+    table: pl.DataFrame, root: Path, backbone: Backbone, features: FeatureStore, ray: str | None = None
 ) -> tuple[pl.DataFrame, int, list[Skipped]]:
     """Give every picture a key with a stored feature; those that cannot have one are dropped and listed.
 
@@ -53,8 +54,12 @@ def take_in(
         copies.setdefault(keys[rows[at]], []).append(rows[at])
     encoded = 0
     if copies:
-        results = bulk_encoder(backbone).pictures([root / ids[same[0]] for same in copies.values()])
-        with features.adding() as add, progress("Encoding pictures", len(copies), "pictures") as advance:
+        results = bulk_encoder(backbone, ray).pictures([root / ids[same[0]] for same in copies.values()])
+        with (
+            closing(results),
+            features.adding() as add,
+            progress("Encoding pictures", len(copies), "pictures") as advance,
+        ):
             for (key, same), result in zip(copies.items(), results, strict=True):
                 if not isinstance(result, np.ndarray):
                     failed |= dict.fromkeys(same, str(result))

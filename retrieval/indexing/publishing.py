@@ -12,6 +12,7 @@ import polars as pl
 
 from retrieval.durable import discard, staged
 from retrieval.errors import InputError
+from retrieval.filters import number
 from retrieval.indexing.features import FeatureStore
 from retrieval.indexing.folder import IndexFolder
 from retrieval.indexing.generation import RECORD, TABLE, TITLE_TERMS, Generation, Record
@@ -30,14 +31,15 @@ _FEATURES_AT_ONCE, _POINTS_AT_ONCE = 65_536, 1024
 def write_generation(
     folder: IndexFolder, table: pl.DataFrame, model: Model, source: str, qdrant: str | None, after: Generation | None
 ) -> Generation:
-    """Write a generation without making it live. It shares the points of `after` where few have changed."""
+    """Write a generation without making it live. Where few have changed, it shares the points of `after`, which
+    must be whole and in the same store."""
     store, features = folder.store(qdrant), folder.picture_features(model.backbone)
     name = model.digest()
     if not folder.model_path(name).exists():
         model.save(folder.model_path(name))
     table = table.drop("point", strict=False)
     hidden = None
-    if after and store.layered and (after.record.model, after.record.qdrant) == (name, qdrant):
+    if after and store.layered and after.record.model == name:
         earlier = after.table.select(*CONTENT, "point")
         table = table.join(earlier, on=CONTENT, how="left", nulls_equal=True, maintain_order="left")
         gone = np.setdiff1d(np.arange(after.record.base_size), table["point"].drop_nulls().to_numpy())
@@ -55,6 +57,12 @@ def write_generation(
         base, size, changes = write_part(store, table, model, features), len(table), None
 
     titled = table.filter(pl.col("title").is_not_null())
+    fields, numeric = set[str](), set[str]()
+    for cells in table["rows"].explode().drop_nulls().unique():
+        for field, value in json.loads(cells).items():
+            fields.add(field)
+            if field not in numeric and number(value) is not None:
+                numeric.add(field)
     record = Record(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model=name,
@@ -63,43 +71,42 @@ def write_generation(
         pictures=len(table),
         titles=len(titled),
         languages=sorted(titled["title_language"].unique()),
-        fields=sorted(
-            {field for cells in table["rows"].explode().drop_nulls().unique() for field in json.loads(cells)}
-        ),
+        fields=sorted(fields),
         base=base,
         base_size=size,
         hidden=hidden or [],
         changes=changes,
+        numeric=sorted(numeric),
     )
     ids, counts = np.unique(titled["terms"].explode().drop_nulls().to_numpy(), return_counts=True)
-    number = max(folder.generation_numbers(), default=0) + 1
-    with staged(folder.generation_path(number)) as draft:
+    newest = max(folder.generation_numbers(), default=0) + 1
+    with staged(folder.generation_path(newest)) as draft:
         draft.mkdir()
         table.write_parquet(draft / TABLE)
         TitleTerms(ids, counts, record.titles, record.languages).save(draft / TITLE_TERMS)
         (draft / RECORD).write_text(json.dumps(asdict(record)))
-    return Generation(folder, number)
+    return Generation(folder, newest)
 
 
 def with_model(generation: Generation, model: Model) -> Generation:
     """Write the same pictures afresh under this model, from their stored features."""
     record = generation.record
+    if generation.table.is_empty():
+        raise InputError("Every picture has been removed; add some with `clicksight index`.")
     return write_generation(generation.folder, generation.table, model, record.source, record.qdrant, None)
 
 
 def write_part(store: Store, table: pl.DataFrame, model: Model, features: FeatureStore) -> str:
     def batches() -> Iterator[list[Point]]:
         with progress("Writing vectors", len(table), "pictures") as advance:
-            for chunk in table.with_row_index("number").iter_slices(_FEATURES_AT_ONCE):
+            for chunk in table.with_row_index("place").iter_slices(_FEATURES_AT_ONCE):
                 stored = features.get(chunk["key"].to_list())
                 for start in range(0, len(chunk), _POINTS_AT_ONCE):
-                    rows = chunk.slice(start, _POINTS_AT_ONCE).select("number", "id", "title", "terms", "rows")
+                    rows = chunk.slice(start, _POINTS_AT_ONCE).select("place", "id", "title", "terms", "rows")
                     vectors = model.pictures(stored[start : start + _POINTS_AT_ONCE])
                     yield [
-                        Point(number, vector, title_vector(terms or []), payload(picture, title, cells or []))
-                        for (number, picture, title, terms, cells), vector in zip(
-                            rows.iter_rows(), vectors, strict=True
-                        )
+                        Point(place, vector, title_vector(terms or []), payload(picture, title, cells or []))
+                        for (place, picture, title, terms, cells), vector in zip(rows.iter_rows(), vectors, strict=True)
                     ]
                     advance(len(rows))
 
@@ -138,15 +145,23 @@ def roll_back(folder: IndexFolder) -> Generation:
 
 
 def clear_old(folder: IndexFolder) -> None:
+    """A generation that a process still reads is left for the next time."""
     numbers = folder.generation_numbers()
-    keep = {*folder.manifest().history, *numbers[-KEPT:]}
-    records = {number: Generation(folder, number).record for number in numbers}
-    kept = [record for number, record in records.items() if number in keep]
-    for number in records.keys() - keep:
-        discard(folder.generation_path(number))
+    keep, records, kept = {*folder.manifest().history, *numbers[-KEPT:]}, [], []
+    for old in numbers:
+        try:
+            generation = Generation(folder, old)
+        except InputError:
+            if old in keep:
+                return  # it may yet be restored, and what it uses is unknown
+            discard(folder.generation_path(old))
+            continue
+        records.append(generation.record)
+        if old in keep or not generation.discard_unless_held():
+            kept.append(generation.record)
     for model in folder.model_path("").glob("[!.]*"):
         if all(record.model != model.name for record in kept):
             discard(model)
-    for url in {record.qdrant for record in records.values()}:
+    for url in {record.qdrant for record in records}:
         with suppress(InputError):  # a server that is no longer used may be gone
             folder.store(url).keep_only({part for r in kept for part in (r.base, r.changes) if part})

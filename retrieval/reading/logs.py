@@ -1,7 +1,7 @@
 """Search logs in each of their layouts, as one table with a row per result shown or clicked."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,14 @@ import polars as pl
 from retrieval.errors import InputError
 from retrieval.reading.names import Names
 from retrieval.reading.tables import Layout, numbers, read_batches, read_header, read_table, refuse, tidy
-from retrieval.reading.times import read_times
+from retrieval.reading.times import quick_times, read_times
 
-_PLAIN = Layout("a search log", ("query", "image"), ("clicked", "position", "user", "search", "time", "language"))
+_PLAIN = Layout(
+    "a search log", ("query", "image"), ("clicked", "action", "position", "user", "search", "time", "language")
+)
 _UBI_QUERIES = Layout("a UBI query log", ("search", "query"), ("query_response_hit_ids", "user", "time", "language"))
 _UBI_EVENTS = Layout("a UBI event log", ("search", "action_name", "image"), ("position",))
-_UBI_CHOICES = "click|add_to_cart|purchase|download"  # actions that show a result was chosen
+_CHOICES = "click|add.?to.?cart|purchase|download|select"  # actions that show a result was chosen
 
 SCHEMA = pl.Schema(
     {
@@ -37,14 +39,23 @@ class Log:
     unknown: int  # rows left out because they name no picture of the index
 
 
-def read_logs(paths: Sequence[Path], names: Names, since: float | None = None, until: float | None = None) -> Log:
-    """Read the rows from `since` up to but not including `until`."""
+def read_logs(
+    paths: Sequence[Path],
+    names: Names,
+    since: float | None = None,
+    until: float | None = None,
+    recorded: Iterable[pl.DataFrame] = (),
+) -> Log:
+    """Read the rows from `since` up to but not including `until`. `recorded` is the index's own log, in parts."""
     tables, unknown = [pl.DataFrame(schema=SCHEMA)], 0
     for path, batches in _sources(paths):
         table, strays = names.attach(path, pl.concat(map(_compact, batches)))
         unknown += strays
         table = _within(path, table, since, until)
         table = table.with_columns(pl.col("position") + (pl.col("position").min() == 0).cast(pl.Int32))
+        tables.append(table.drop_nulls("picture").select(SCHEMA.names()))
+    for part in map(_compact, recorded):  # its ids are exact, and a picture may since have gone
+        table = _within(Path(), part.with_columns(picture=names.exact(part["image"])), since, until)
         tables.append(table.drop_nulls("picture").select(SCHEMA.names()))
     return Log(pl.concat(tables), unknown)
 
@@ -58,15 +69,17 @@ def is_log(path: Path) -> bool:
 
 
 def _within(path: Path, table: pl.DataFrame, since: float | None, until: float | None) -> pl.DataFrame:
+    def timed() -> pl.DataFrame:
+        return table.with_columns(time=pl.col("time").fill_null(read_times(path, table["odd_time"])))
+
     if since is None and until is None:
         try:
-            return table.with_columns(time=read_times(path, table["time"]))
+            return timed()
         except InputError:  # nothing depends on the times, so an odd one stops nothing
             return table.with_columns(time=pl.lit(None, pl.Float64))
-    if table["time"].null_count() == len(table) > 0:
+    if table["time"].null_count() == table["odd_time"].null_count() == len(table) > 0:
         raise InputError(f"{path} has no `time` column, which choosing by date needs; add one.")
-    table = table.with_columns(time=read_times(path, table["time"]))
-    return table.filter(pl.col("time").is_between(since or -math.inf, until or math.inf, closed="left"))
+    return timed().filter(pl.col("time").is_between(since or -math.inf, until or math.inf, closed="left"))
 
 
 def _sources(paths: Sequence[Path]) -> Iterator[tuple[Path, Iterator[pl.DataFrame]]]:
@@ -79,7 +92,7 @@ def _sources(paths: Sequence[Path]) -> Iterator[tuple[Path, Iterator[pl.DataFram
         elif "user_query" in header and "query_id" in header and "image" not in found:
             queries.append(path)
         else:
-            yield path, _plain(path, "clicked" in found)
+            yield path, _plain(path, found)
     if bool(queries) != bool(events):
         lacking = "events" if queries else "queries"
         raise InputError(f"{(queries + events)[0]} is half of a UBI log; give its {lacking} as another --log.")
@@ -87,9 +100,13 @@ def _sources(paths: Sequence[Path]) -> Iterator[tuple[Path, Iterator[pl.DataFram
         yield events[0], _ubi(queries, events)
 
 
-def _plain(path: Path, has_clicked: bool) -> Iterator[pl.DataFrame]:
+def _plain(path: Path, found: Container[str]) -> Iterator[pl.DataFrame]:
     for table in read_batches(path, _PLAIN):
-        clicked = numbers(path, table, "clicked", truths=True).fill_null(0) > 0 if has_clicked else pl.lit(True)
+        clicked: pl.Series | pl.Expr = pl.lit(True)
+        if "clicked" in found:
+            clicked = numbers(path, table, "clicked", truths=True).fill_null(0) > 0
+        elif "action" in found:  # a row for each impression and each click
+            clicked = pl.col("action").str.to_lowercase().str.contains(_CHOICES).fill_null(False)
         yield table.with_columns(clicked=clicked, position=_positions(path, table))
 
 
@@ -99,7 +116,7 @@ def _ubi(query_files: list[Path], event_files: list[Path]) -> Iterator[pl.DataFr
     )
     clicks = pl.concat(
         table.with_columns(position=_positions(path, table))
-        .filter(pl.col("action_name").str.to_lowercase().str.contains(_UBI_CHOICES))
+        .filter(pl.col("action_name").str.to_lowercase().str.contains(_CHOICES))
         .select("search", "image", "position", clicked=True)
         .drop_nulls("image")
         for path in event_files
@@ -128,9 +145,12 @@ def _compact(table: pl.DataFrame) -> pl.DataFrame:
     return (
         table.with_columns(tidy("query"))
         .drop_nulls("query")
+        .with_columns(seconds=quick_times(pl.col("time")))
         .select(
             pl.col("query").str.to_lowercase().cast(pl.Categorical),
-            pl.col("image", "language", "time").cast(pl.Categorical),
+            pl.col("image", "language").cast(pl.Categorical),
+            pl.col("seconds").alias("time"),
+            pl.when(pl.col("seconds").is_null()).then("time").cast(pl.Categorical).alias("odd_time"),
             "clicked",
             "position",
             *(pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in ("user", "search")),

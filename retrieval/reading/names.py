@@ -33,6 +33,10 @@ class Names:
                 rows[i] = None if row == _SEVERAL else row
         return rows
 
+    def exact(self, ids: pl.Series) -> pl.Series:
+        """The row of each id, or null."""
+        return pl.Series([self._exact.get(name) for name in ids.cast(pl.String)], dtype=pl.Int64)
+
     def attach(self, path: Path, table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         """Turn `image` into `picture`, a row of the index, null where unknown. Also return how many are unknown."""
         names = table["image"].drop_nulls().unique(maintain_order=True)
@@ -42,8 +46,9 @@ class Names:
         unknown = table.filter(pl.col("picture").is_null())["image"]
         example = repr(next(iter(unknown.drop_nulls().head(1)), ""))
         if len(table) and len(unknown) == len(table):
+            own = next(iter(self.ids), "")
             raise InputError(
-                f"No row of {path} names a picture of the index: it has {example}, the index has {self.ids[0]!r}; "
+                f"No row of {path} names a picture of the index: it has {example}, the index has {own!r}; "
                 "name pictures by their path below the folder, a unique file name or the catalogue's id."
             )
         if len(unknown):

@@ -1,16 +1,20 @@
 """Picture files to the pixels that a person would see, at a backbone's size."""
 
 import io
+import threading
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-MAX_PIXELS = 250_000_000
+MAX_PIXELS, MAX_SIDE = 250_000_000, 500_000
+_GIANT, _ONE_GIANT = 30_000_000, threading.Lock()  # pictures of more pixels are decoded one at a time
+_BAND = 4_000_000  # pixels
 # Pillow hands some other formats, such as EPS, to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO")
 
@@ -26,6 +30,10 @@ class Unreadable(Exception):
     """A file that gives no picture; the message is the reason."""
 
 
+class TooLarge(Unreadable):
+    """It is refused from its header, before any decoding."""
+
+
 @dataclass(frozen=True)
 class Framing:
     """How a backbone wants a picture fitted to its input, in open_clip's words."""
@@ -36,39 +44,85 @@ class Framing:
     interpolation: str
 
 
-def read_pixels(source: Source, framing: Framing) -> np.ndarray:
+def media_type(source: Source) -> str | None:
+    """By the content, whatever the name; None if it is no picture."""
+    try:
+        with Image.open(source, formats=FORMATS) as file:
+            return "image/jpeg" if file.format == "MPO" else Image.MIME.get(file.format or "", "image/x-unknown")
+    except Exception as error:  # decoders raise many types
+        return "image/x-unknown" if isinstance(error, Image.DecompressionBombError) else None
+
+
+def read_pixels(source: Source, framing: Framing, most_pixels: int | None = None) -> np.ndarray:
     """Return uint8 [height, width, 3]."""
-    picture = read_picture(source, max(framing.width, framing.height))
+    picture = read_picture(source, 2 * max(framing.width, framing.height), most_pixels)
     size = (framing.width, framing.height)
     method = Image.Resampling[framing.interpolation.upper()]
     if framing.resize_mode == "squash":
         return np.asarray(picture.resize(size, method))
     if framing.resize_mode == "longest":
+        scale = min(size[0] / picture.width, size[1] / picture.height)  # a panorama must not shrink to nothing
+        picture = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))), method)
         return np.asarray(ImageOps.pad(picture, size, method))
     return np.asarray(picture.resize(size, method, _centre(picture.size, size)))
 
 
-def read_picture(source: Source, side: int) -> Image.Image:
-    """Decode upright, in sRGB and opaque; large files shrink, but keep twice `side` each way."""
+def read_preview(source: Source, side: int) -> bytes:
+    """A JPEG of at most `side` pixels each way, with none of the file's metadata."""
+    picture = read_picture(source, side * 3 // 4)
+    picture.thumbnail((side, side))
+    picture.info.clear()
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=84)
+    return jpeg.getvalue()
+
+
+def read_picture(source: Source, side: int, most_pixels: int | None = None) -> Image.Image:
+    """Decode upright, in sRGB and opaque; large files shrink, but keep `side` pixels each way."""
+    most_pixels = most_pixels or MAX_PIXELS
     try:
         with Image.open(source, formats=FORMATS) as file:
-            if file.width * file.height > MAX_PIXELS:
+            if file.width * file.height > most_pixels or max(file.size) > MAX_SIDE:
                 raise Image.DecompressionBombError
-            file.draft(None, (2 * side, 2 * side))
-            ImageOps.exif_transpose(file, in_place=True)
-            profile = file.info.get("icc_profile")
-            picture = _eight_bit(file)
-            factor = min(picture.size) // (2 * side)
-            picture = picture.reduce(factor) if factor > 1 else picture.copy()
+            with _ONE_GIANT if file.width * file.height > _GIANT else nullcontext():
+                file.draft(None, (side, side))
+                picture = _shrunk(file, max(1, min(file.size) // side))
+                orientation, profile = _orientation(file), file.info.get("icc_profile")
+        picture.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(picture, in_place=True)
         alpha = picture.getchannel("A") if picture.mode == "RGBA" else None
         picture = _in_srgb(picture, profile)
         return _on_ground(picture, alpha) if alpha else picture
     except Image.DecompressionBombError:
-        raise Unreadable(f"more than {MAX_PIXELS // 10**6} megapixels") from None
+        raise TooLarge(f"more than {most_pixels // 10**6} megapixels, or {MAX_SIDE:,} pixels on a side") from None
     except UnidentifiedImageError:
         raise Unreadable("empty, or not a picture in a format that can be read") from None
     except Exception as error:  # decoders raise many types on damaged files
         raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
+
+
+def _shrunk(file: Image.Image, factor: int) -> Image.Image:
+    """In eight bits, band by band, so that a large picture is never in memory twice."""
+    file.load()
+    rows = factor * max(1, _BAND // (file.width * factor))
+    boxes = [(0, top, file.width, min(top + rows, file.height)) for top in range(0, file.height, rows)]
+    white = 65535.0
+    if file.mode in ("I", "F"):  # these do not say what white is
+        brightest = max(float(np.nanmax(np.asarray(file.crop(box)))) for box in boxes)
+        white = next((top for top in (1, 255, 65535) if brightest <= top), brightest)
+    picture = None
+    for box in boxes:
+        band = _eight_bit(file.crop(box), white).reduce(factor)
+        picture = picture or Image.new(band.mode, (band.width, -(-file.height // factor)))
+        picture.paste(band, (0, box[1] // factor))
+    assert picture
+    return picture
+
+
+def _orientation(file: Image.Image) -> int:
+    try:
+        return int(file.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers, too, show a picture whose EXIF is damaged
+        return 1
 
 
 def _centre(have: tuple[int, int], want: tuple[int, int]) -> tuple[float, float, float, float]:
@@ -82,12 +136,10 @@ def _centre(have: tuple[int, int], want: tuple[int, int]) -> tuple[float, float,
     return edges[0][0], edges[1][0], edges[0][1], edges[1][1]
 
 
-def _eight_bit(picture: Image.Image) -> Image.Image:
+def _eight_bit(picture: Image.Image, white: float) -> Image.Image:
     if picture.mode.startswith(("I", "F")):  # Pillow would clip these to white
-        values = np.asarray(picture)
-        top = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
-        top = 65535 if picture.mode.startswith("I;16") else top
-        return Image.fromarray((values * np.float32(255 / top)).clip(0, 255).round().astype(np.uint8))
+        values = np.nan_to_num(np.asarray(picture) * np.float32(255 / white))
+        return Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
     if picture.has_transparency_data:
         return picture if picture.mode == "RGBA" else picture.convert("RGBA")
     return picture if picture.mode in ("RGB", "L", "CMYK") else picture.convert("RGB")

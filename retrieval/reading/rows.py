@@ -3,9 +3,12 @@
 import csv
 import gzip
 import json
+import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +23,8 @@ Fit = Callable[[list[str]], int]  # how well a row would do as the header
 BATCH = 100_000  # rows
 HEADER_WITHIN = 50  # lines
 LONGEST_CELL = 1_000_000  # characters
+LONGEST_TEXT = 256_000_000  # characters of a line or a JSON document, and bytes of a workbook, unpacked
+MOST_CELLS = 20_000_000  # of a sheet
 _SAMPLE = 1 << 20  # bytes
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
 
@@ -44,13 +49,32 @@ def read_rows(path: Path, fit: Fit) -> Iterator[tuple[list[str], list[Row]]]:
         yield from _parquet(path) if start.startswith(b"PAR1") else _below_header(_best_sheet(path, fit), fit)
         return
     with open_text(path) as stream:
-        head = stream.readlines(_SAMPLE)
+        rest = _lines(path, stream)
+        head = list(_until(rest, _SAMPLE))
         first = next((line.strip() for line in head if line.strip()), "")
-        lines = chain(head, stream)
+        lines = chain(head, rest)
         if first.startswith(("{", "[{")) or first == "[":
             yield from _records(_json(path, first, lines))
         else:
             yield from _below_header(_delimited(path, head, lines, fit), fit)
+
+
+def _lines(path: Path, stream: IO[str]) -> Iterator[str]:
+    while line := stream.readline(LONGEST_TEXT):
+        yield _within_limit(path, line)
+
+
+def _until(lines: Iterator[str], size: int) -> Iterator[str]:
+    for line in lines:
+        yield line
+        if (size := size - len(line)) <= 0:
+            return
+
+
+def _within_limit(path: Path, text: str) -> str:
+    if len(text) >= LONGEST_TEXT:
+        raise InputError(f"{path} has a line or JSON document of {LONGEST_TEXT:,} characters; save it as JSON Lines.")
+    return text
 
 
 def _start(path: Path) -> bytes:
@@ -115,7 +139,9 @@ def _json(path: Path, first: str, lines: Iterator[str]) -> Iterator[tuple[int, A
             raise InputError(f"{path}, line {line}: this is not valid JSON; mend or remove it.") from None
 
     one_per_line = first.startswith("{") and first.endswith("}")
-    for line, text in enumerate(lines if one_per_line else ["".join(lines)], 1):
+    for line, text in enumerate(
+        lines if one_per_line else [_within_limit(path, "".join(_until(lines, LONGEST_TEXT)))], 1
+    ):
         if not text.strip():
             continue
         value = parse(text.rstrip(), line)
@@ -161,14 +187,35 @@ def _best_sheet(path: Path, fit: Fit) -> Iterator[Row]:
     import python_calamine
 
     try:
+        if zipfile.is_zipfile(path):
+            _check_workbook(path)
         with path.open("rb") as file:
             book = python_calamine.load_workbook(file)
             found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
             sheets = [sheet.to_python(skip_empty_area=False) for sheet in found]
-    except python_calamine.CalamineError:
+    except (python_calamine.CalamineError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is not a workbook that can be read; save it as xlsx or CSV.") from None
     texts = [[list(map(_text, row)) for row in sheet] for sheet in sheets]
     return enumerate(max(texts, key=lambda sheet: max(map(fit, sheet[:HEADER_WITHIN]), default=0)), 1)
+
+
+def _check_workbook(path: Path) -> None:
+    """A sheet is read as one block, from its first cell to its last, however empty that is."""
+    with zipfile.ZipFile(path) as packed:
+        parts = [part for part in packed.infolist() if part.filename.endswith(".xml")]
+        if sum(part.file_size for part in parts) > LONGEST_TEXT:
+            raise InputError(f"{path} unpacks to over {LONGEST_TEXT:,} bytes; save it as CSV UTF-8.")
+        for part in parts:
+            height = width = 0
+            for cell in re.finditer(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>', packed.read(part)):
+                height, width = max(height, int(cell[2])), max(width, _column_number(cell[1]))
+            if height * width > MOST_CELLS:
+                raise InputError(f"{path} has a sheet that spans over {MOST_CELLS:,} cells; delete its stray ones.")
+
+
+@cache
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _text(value: Any) -> str:

@@ -1,8 +1,10 @@
 """The one reader of catalogues, titles, logs and judgments: finds the columns, and names what is wrong."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -17,17 +19,49 @@ SYNONYMS = {
     "image": "picture photo file_name file image_path file_path path image_file image_name img image_id picture_id "
     "photo_id event_attributes.object.object_id doc_id product_id item_id sku id",
     "title": "caption text product_name name description",
-    "query": "search_term search_query user_query keyword query_text q",
+    "query": "search_term search_terms search_query search_text user_query keyword query_text q",
     "language": "lang locale",
-    "clicked": "click is_click is_clicked was_clicked clicks",
-    "position": "rank pos event_attributes.position.ordinal",
+    "clicked": "click is_click is_clicked was_clicked has_click clicks click_count num_clicks selected chosen",
+    "action": "action_name event_type event_name event",
+    "position": "rank pos result_position result_rank event_attributes.position.ordinal",
     "user": "user_id anonymous_user_id client_id visitor_id",
     "search": "search_id query_id",
     "time": "timestamp converted_at date_time created_at date",
     "relevance": "grade rel rating label judgment score",
+    "keywords": "tags keyword tag labels",
+    "text": "description body",
+    "creator": "creator_id author artist contributor photographer owner uploader user user_id",
+    "keyword": "tag term name",
+    "id": "item_id",
 }
 _NOTHING = ("na", "n/a", "nan", "null", "none", "\\n")  # how R, pandas and databases write an empty cell
 _TRUE, _FALSE = ("true", "yes", "y", "t", "x", "wahr", "vrai"), ("false", "no", "n", "f", "falsch", "faux")
+
+
+@dataclass(frozen=True)
+class _Naming:
+    names: Mapping[str, str]
+    met: set[str] = field(default_factory=set)
+
+
+_naming: ContextVar[_Naming | None] = ContextVar("naming", default=None)
+
+
+@contextmanager
+def naming(columns: Mapping[str, str] | None) -> Iterator[None]:
+    """While tables are read, look for these columns first under the names given: {"query": "Suchbegriff"}."""
+    given = _Naming({column.strip().lower(): name for column, name in (columns or {}).items()})
+    if unknown := sorted(given.names.keys() - SYNONYMS.keys()):
+        raise InputError(f"No table has a `{unknown[0]}` column to name; name one of {', '.join(SYNONYMS)}.")
+    token = _naming.set(given)
+    try:
+        yield
+    finally:
+        _naming.reset(token)
+    if unmet := sorted(given.names.keys() - given.met):  # a misspelt `clicked` would make every row a click
+        raise InputError(
+            f"No table has a column {given.names[unmet[0]]!r} to read as `{unmet[0]}`; check its spelling."
+        )
 
 
 @dataclass(frozen=True)
@@ -41,11 +75,14 @@ class Layout:
         """Where each of this layout's columns is."""
         plain = [_plain(name) for name in header]
         found: dict[str, int] = {}
-        for column in self.required + self.optional:
-            for name in map(_plain, (column, *SYNONYMS.get(column, "").split())):
-                if name in plain and plain.index(name) not in found.values():
-                    found[column] = plain.index(name)
-                    break
+        columns, given = self.required + self.optional, _naming.get() or _Naming({})
+        named = [(column, given.names[column]) for column in columns if column in given.names]
+        usual = [(column, name) for column in columns for name in (column, *SYNONYMS.get(column, "").split())]
+        for column, name in named + usual:
+            if column not in found and (name := _plain(name)) in plain and plain.index(name) not in found.values():
+                found[column] = plain.index(name)
+                if name == _plain(given.names.get(column, "")):
+                    given.met.add(column)
         return found
 
     def fit(self, header: list[str]) -> int:
@@ -66,7 +103,8 @@ def read_batches(path: Path, layout: Layout) -> Iterator[pl.DataFrame]:
         places = layout.locate(header)
         _check(path, layout, header, places, rows)
         if layout.keeps_others:
-            places |= {name.strip(): i for i, name in enumerate(header) if name.strip() and i not in places.values()}
+            others = {name.strip(): i for i, name in enumerate(header) if name.strip() and i not in places.values()}
+            places |= {f"own {name}" if name in places else name: i for name, i in others.items()}
         columns = {name: [cells[i] if i < len(cells) else "" for _, cells in rows] for name, i in places.items()}
         table = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
         yield table.select(pl.all().str.strip_chars().replace("", None)).with_columns(
@@ -109,7 +147,7 @@ def _check(path: Path, layout: Layout, header: list[str], places: dict[str, int]
         found = f"its columns are {', '.join(header)[:200]}" if header else "it is empty"
         raise InputError(
             f"{path} has no `{missing[0]}` column ({found}); {layout.kind} needs a header with "
-            f"{', '.join(layout.required)}."
+            f"{', '.join(layout.required)}, or --column {missing[0]}=NAME."
         )
     names = [name.strip().casefold() for name in header]
     for name in filter(None, names if layout.keeps_others else (names[i] for i in places.values())):

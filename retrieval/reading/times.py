@@ -33,6 +33,18 @@ def moment_of(date: str | datetime | None) -> float | None:
     return _since_1970(moment) if moment else None
 
 
+def quick_times(texts: pl.Expr) -> pl.Expr:
+    """The spellings that long logs have, ISO and Unix, without a loop; null for the rest."""
+    iso = pl.when(texts.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")).then(texts.str.replace(" ", "T"))
+    forms = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f")
+    moments = (iso.str.to_datetime(form, strict=False, time_zone="UTC").dt.epoch("us") / 1e6 for form in forms)
+    unix = (
+        pl.when(texts.str.contains(rf"^\d{{{digits}}}(\.\d+)?$")).then(texts.cast(pl.Float64, strict=False) / unit)
+        for digits, unit in ((10, 1), (13, 1000))
+    )
+    return pl.coalesce(*moments, *unix)
+
+
 def read_times(path: Path, texts: pl.Series) -> pl.Series:
     distinct = texts.drop_nulls().unique(maintain_order=True).cast(pl.String)
     day_first = _day_first(path, distinct)

@@ -8,10 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 
 PICTURE, TITLE = "picture", "title"  # the dense and the sparse vector
-WHERE = "where"  # the payload key that filters match
+WHERE, NUMBERS = (
+    "where",
+    "numbers",
+)  # the payload keys that filters match: a list of values, and lists of numbers by key
 EXACT_UP_TO = 20_000  # points; larger parts get a graph index and int8 copies of their vectors
 CANDIDATES = 200  # taken from each of the two vectors, at least, before their scores are added
-SEARCH_WIDTH = 256  # Qdrant's hnsw_ef; texts lie away from the pictures, so its default finds too little
+SEARCH_WIDTH, STRAYING_WIDTH = 768, 256  # Qdrant's hnsw_ef; texts lie away from the pictures, so its default misses
 
 Sparse = dict[int, float]
 
@@ -25,13 +28,40 @@ class Point:
 
 
 @dataclass(frozen=True)
+class Bound:
+    key: str  # below NUMBERS
+    kind: str  # gte, gt, lte or lt
+    limit: float
+
+
+@dataclass(frozen=True)
 class Request:
     """The best `k` points by the sum of both dot products."""
 
     picture: np.ndarray
     title: Sparse
     k: int
-    where: Sequence[Sequence[str]] = ()  # a point needs one value of each group
+    where: Sequence[Sequence[str]] = ()  # a point needs one value of each group,
+    bounds: Sequence[Bound] = ()  # and for each key, one number within all of its bounds
+
+    @property
+    def strays(self) -> bool:
+        """Whether to step over points that fail the filter (ACORN). The graph has links only for single values."""
+        return bool(self.bounds) or sum(map(len, self.where)) > 1
+
+    @property
+    def width(self) -> int:
+        return STRAYING_WIDTH if self.strays else SEARCH_WIDTH
+
+    def ranges(self) -> dict[str, dict[str, float]]:
+        """The tightest bound at each end, by payload path. Given both gt and gte, Qdrant's index heeds only one."""
+        ranges: dict[str, dict[str, float]] = {}
+        for end, sign in (("g", 1), ("l", -1)):
+            own = (bound for bound in self.bounds if bound.kind.startswith(end))
+            tightest = {b.key: b for b in sorted(own, key=lambda b: (sign * b.limit, not b.kind.endswith("e")))}
+            for key, bound in tightest.items():
+                ranges.setdefault(f"{NUMBERS}.{key}", {})[bound.kind] = bound.limit
+        return ranges
 
 
 class PartMissing(Exception):
@@ -41,6 +71,9 @@ class PartMissing(Exception):
 class Part(Protocol):
     def search(self, requests: Sequence[Request]) -> list[list[tuple[float, dict[str, Any]]]]:
         """Scores and payloads for each request, best first."""
+
+    def vector(self, number: int) -> list[float]:
+        """A point's dense vector."""
 
 
 class Store(Protocol):
@@ -58,6 +91,10 @@ class Store(Protocol):
         """Tell readers outside Clicksight which part is live."""
 
     def keep_only(self, names: set[str]) -> None: ...
+
+
+def number_paths(points: Iterable[Point]) -> set[str]:
+    return {f"{NUMBERS}.{key}" for point in points for key in point.payload.get(NUMBERS, ())}
 
 
 def open_store(folder: Path, identity: str, url: str | None) -> Store:

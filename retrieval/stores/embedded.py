@@ -4,27 +4,30 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import qdrant_edge as edge
 from filelock import FileLock, Timeout
 
-from retrieval.durable import discard, staged
+from retrieval.durable import discard, is_intact, is_sealed, seal, staged
+from retrieval.errors import InputError
 from retrieval.stores.contract import (
     CANDIDATES,
     EXACT_UP_TO,
     PICTURE,
-    SEARCH_WIDTH,
     TITLE,
     WHERE,
     PartMissing,
     Point,
     Request,
     Sparse,
+    number_paths,
 )
+
+_BYTES_A_POINT, _SPARE = 1500, 4_000_000  # on disk, beside the vectors; and for a shard however small
 
 
 class EmbeddedStore:
@@ -37,48 +40,38 @@ class EmbeddedStore:
         """It is part of this process."""
 
     def write(self, name: str, dimensions: int, count: int, batches: Iterable[Sequence[Point]]) -> None:
-        large = count > EXACT_UP_TO
-        config = edge.EdgeConfig(
-            vectors={PICTURE: edge.EdgeVectorParams(dimensions, edge.Distance.Dot)},
-            sparse_vectors={TITLE: edge.EdgeSparseVectorParams()},
-            quantization_config=edge.ScalarQuantizationConfig(edge.ScalarType.Int8) if large else None,
-            wal_enabled=False,  # a shard is flushed before anyone can see it
-        )
         discard(self._shards / name)
-        with staged(self._shards / name) as draft, ExitStack() as cleanup:
+        with staged(self._shards / name) as draft:
             draft.mkdir()
-            shard = edge.EdgeShard.create(str(draft), config)
-            cleanup.callback(shard.close)
-            shard.update(edge.UpdateOperation.create_field_index(WHERE, edge.PayloadSchemaType.Keyword))
-            for batch in batches:
-                points = [
-                    edge.Point(p.number, {PICTURE: p.picture.tolist(), TITLE: _sparse(p.title)}, p.payload)
-                    for p in batch
-                ]
-                shard.update(edge.UpdateOperation.upsert_points(points))
-            if large:
-                shard.optimize()
-            shard.flush()
+            _require_room(draft, count * (6 * dimensions + _BYTES_A_POINT))
+            with _writing(draft), closing(edge.EdgeShard.create(str(draft), _config(dimensions, count))) as shard:
+                indexes: dict[str, Any] = {WHERE: edge.KeywordIndexParams(memory=edge.Memory.Cold)}
+                for batch in batches:
+                    points = [
+                        edge.Point(p.number, {PICTURE: p.picture.tolist(), TITLE: _sparse(p.title)}, p.payload)
+                        for p in batch
+                    ]
+                    shard.update(edge.UpdateOperation.upsert_points(points))
+                    indexes |= dict.fromkeys(number_paths(batch), edge.PayloadSchemaType.Float)
+                for path, kind in indexes.items():
+                    shard.update(edge.UpdateOperation.create_field_index(path, kind))
+                if count > EXACT_UP_TO:
+                    shard.optimize()
+                shard.flush()
+            seal(draft)
 
     def open(self, name: str, hidden: Sequence[int] = ()) -> "_Shard":
-        """Loading a shard writes to its folder, so each reader loads hard links of its own."""
-        with ExitStack() as cleanup:
-            try:
-                self._readers.mkdir(exist_ok=True)
-                private = Path(tempfile.mkdtemp(dir=self._readers))
-            except OSError:  # a read-only index
-                private = Path(tempfile.mkdtemp(prefix="clicksight-"))
-            cleanup.callback(discard, private)
-            cleanup.enter_context(FileLock(private / "lock", thread_local=False))
-            try:
-                shutil.copytree(self._shards / name, private / "shard", copy_function=_link)
-                shard = edge.EdgeShard.load(str(private / "shard"))
-            except Exception as error:  # the engine raises nothing more specific
-                raise PartMissing(str(error)) from error
-            cleanup.callback(shard.close)
-            part = _Shard(shard, hidden)
-            weakref.finalize(part, cleanup.pop_all().close)
-            return part
+        source = self._shards / name
+        if not source.exists() or (is_sealed(source) and not is_intact(source)):
+            raise PartMissing(f"{source} is gone or damaged")
+        with suppress(Exception):  # the index may be read-only or its disk full; the engine raises nothing specific
+            self._readers.mkdir(exist_ok=True)
+            _require_room(self._readers, 0)
+            return _load(source, self._readers, hidden)
+        try:
+            return _load(source, None, hidden)
+        except Exception as error:
+            raise PartMissing(str(error)) from error
 
     def announce(self, name: str) -> None:
         """Nothing else reads these shards."""
@@ -89,7 +82,54 @@ class EmbeddedStore:
                 discard(shard)
         for links in self._readers.glob("*/shard"):  # left by readers that were killed
             with suppress(Timeout, OSError), FileLock(links.parent / "lock", blocking=False):
-                discard(links.parent)
+                shutil.rmtree(links.parent)
+
+
+def _config(dimensions: int, count: int) -> edge.EdgeConfig:
+    """A large part is searched in int8, in memory; its float16 vectors stay on disk, for rescoring."""
+    if count <= EXACT_UP_TO:
+        vectors, int8 = edge.EdgeVectorParams(dimensions, edge.Distance.Dot), None
+    else:
+        half = edge.VectorStorageDatatype.Float16
+        vectors = edge.EdgeVectorParams(dimensions, edge.Distance.Dot, datatype=half, memory=edge.Memory.Cold)
+        int8 = edge.ScalarQuantizationConfig(edge.ScalarType.Int8, memory=edge.Memory.Cached)
+    return edge.EdgeConfig(
+        vectors={PICTURE: vectors},
+        sparse_vectors={TITLE: edge.EdgeSparseVectorParams()},
+        quantization_config=int8,
+        optimizers=edge.EdgeOptimizersConfig(
+            default_segment_number=1, max_segment_size=20_000_000, indexing_threshold=1
+        ),
+        wal_enabled=False,  # a shard is flushed before anyone can see it
+    )
+
+
+def _require_room(folder: Path, size: int) -> None:
+    """The engine writes through memory maps, where a full disk ends the process instead of raising an error."""
+    if shutil.disk_usage(folder).free < size + _SPARE:
+        raise InputError(f"The disk of {folder.parent} is too full; free {(size + _SPARE) / 1e6:,.0f} MB on it.")
+
+
+@contextmanager
+def _writing(draft: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if type(error) is not Exception:  # the engine's own errors have no class
+            raise
+        raise InputError(f"The vectors cannot be written to {draft.parent} ({error}); check the free space.") from error
+
+
+def _load(source: Path, below: Path | None, hidden: Sequence[int]) -> "_Shard":
+    """Loading a shard writes to its folder, so each reader loads hard links of its own."""
+    with ExitStack() as cleanup:
+        private = Path(tempfile.mkdtemp(prefix="clicksight-", dir=below))
+        cleanup.callback(shutil.rmtree, private, ignore_errors=True)
+        cleanup.enter_context(FileLock(private / "lock", thread_local=False))
+        shutil.copytree(source, private / "shard", copy_function=_link)
+        part = _Shard(cleanup.enter_context(closing(edge.EdgeShard.load(str(private / "shard")))), hidden)
+        weakref.finalize(part, cleanup.pop_all().close)
+        return part
 
 
 class _Shard:
@@ -101,11 +141,18 @@ class _Shard:
         answers = (self._shard.query(self._query(request)) for request in requests)
         return [[(point.score, point.payload or {}) for point in answer] for answer in answers]
 
+    def vector(self, number: int) -> list[float]:
+        vectors: Any = self._shard.retrieve([number], False, [PICTURE])[0].vector
+        return vectors[PICTURE]
+
     def _query(self, request: Request) -> edge.QueryRequest:
         must: Any = [edge.FieldCondition(WHERE, edge.MatchAny(list(values))) for values in request.where]
+        must += [edge.FieldCondition(key, range=edge.RangeFloat(**ends)) for key, ends in request.ranges().items()]
         where = edge.Filter(must=must, must_not=self._hidden) if must or self._hidden else None
         params = edge.SearchParams(
-            SEARCH_WIDTH, quantization=edge.QuantizationSearchParams(rescore=True, oversampling=2)
+            request.width,
+            quantization=edge.QuantizationSearchParams(rescore=True, oversampling=2),
+            acorn=edge.AcornSearchParams(request.strays),
         )
         picture = edge.Query.Nearest(request.picture.tolist(), PICTURE)
         if not request.title:
