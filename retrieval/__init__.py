@@ -11,10 +11,17 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from retrieval.errors import IndexBusy, InputError
     from retrieval.index import Index
+    from retrieval.keywords.suggesting import Keywords
     from retrieval.ranking import Hit
 
-__all__ = ["Hit", "Index", "IndexBusy", "InputError"]
-_HOMES = {"Hit": "ranking", "Index": "index", "IndexBusy": "errors", "InputError": "errors"}
+__all__ = ["Hit", "Index", "IndexBusy", "InputError", "Keywords"]
+_HOMES = {
+    "Hit": "ranking",
+    "Index": "index",
+    "IndexBusy": "errors",
+    "InputError": "errors",
+    "Keywords": "keywords.suggesting",
+}
 
 
 def __getattr__(name: str) -> Any:

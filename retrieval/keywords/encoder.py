@@ -1,0 +1,44 @@
+"""One of the twins, on the CPU runtime."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from retrieval.encoding.cache import prepared
+from retrieval.encoding.encoder import encode_texts
+from retrieval.encoding.sessions import Sessions
+from retrieval.encoding.tokens import Tokenising, Tokenizer
+from retrieval.keywords.model import Base, KeywordModel
+
+TOWER = "twin"
+_BATCH = 32
+
+
+def tokenising(base: Base) -> Tokenising:
+    return Tokenising(base.context, "lower", base.pad, padded=False)
+
+
+class TwinEncoder:
+    """It is exported on first use, so the keyword twin only if there is a new vocabulary to encode."""
+
+    def __init__(self, model: KeywordModel, twin: str) -> None:
+        self._model, self._twin = model, twin
+        self._sessions = Sessions(lambda: self.folder)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        return encode_texts(texts, self.tokenizer, partial(self._sessions.run, TOWER), _BATCH)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.folder / "tokenizer.json", tokenising(self._model.base))
+
+    @cached_property
+    def folder(self) -> Path:
+        def export(draft: Path) -> None:
+            from retrieval.keywords.twins import export_twin  # imports torch
+
+            export_twin(self._model.base, self._model.twin(self._twin), draft)
+
+        return prepared(f"twin-{self._model.fingerprints[self._twin]}", export)
