@@ -15,13 +15,24 @@ from retrieval.errors import InputError
 _COMMANDS = {
     "index": ("retrieval.commands:index", "Bring the index up to date with a folder of pictures."),
     "search": ("retrieval.commands:search", "Find pictures by text, by picture, or both."),
+    "serve": ("retrieval.serving.commands:serve", "Run the HTTP API and the search page."),
     "train": ("training.commands:train", "Learn from clicks and titles; publish if search gets better."),
     "eval": ("retrieval.evaluation.commands:evaluate", "Score and compare on judgments, captions or a log."),
     "triplets": ("datagen.commands:triplets", "Write the training set, with its hard negatives."),
     "status": ("retrieval.commands:status", "List the generations."),
     "publish": ("retrieval.commands:publish", "Make a generation live."),
     "rollback": ("retrieval.commands:rollback", "Go back one generation."),
+    "remove": ("retrieval.commands:remove", "Take pictures down, at once and for good."),
+    "clicks export": ("retrieval.clicks.commands:export", "Write them as a search log."),
+    "clicks erase": ("retrieval.clicks.commands:erase", "Erase a user's, or old ones."),
+    "keywords train": ("training.keywords.commands:train", "Learn from items that have keywords."),
+    "keywords suggest": ("retrieval.keywords.commands:suggest", "Suggest keywords for titles and pictures."),
+    "keywords eval": ("retrieval.keywords.commands:evaluate", "Score suggestions, before and after training."),
     "demo": ("training.commands:demo", "Run the whole loop on sample pictures."),
+}
+_GROUPS = {
+    "clicks": "Export or erase the recorded searches and clicks.",
+    "keywords": "Train, use and score keyword suggestion.",
 }
 
 app = App(
@@ -32,7 +43,10 @@ app = App(
     result_action="return_value",
 )
 for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
-    app.command(target, name=name, help=summary, sort_key=order)
+    group, _, command = name.rpartition(" ")
+    if group and group not in app:
+        app.command(App(name=group, help=_GROUPS[group], sort_key=order))
+    (app[group] if group else app).command(target, name=command, help=summary, sort_key=order)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -3,12 +3,15 @@ import os
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 from retrieval import Index
 from retrieval.cli import main
 from tests import shop as shops
+from tests.server import serving
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -19,7 +22,8 @@ def isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLICKSIGHT_CACHE", os.environ.get("CLICKSIGHT_CACHE") or str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CLICKSIGHT_DEVICE", "cpu")
-        patch.delenv("CLICKSIGHT_INDEX", raising=False)
+        for name in ("CLICKSIGHT_INDEX", "CLICKSIGHT_API_KEY"):
+            patch.delenv(name, raising=False)
         yield
 
 
@@ -50,6 +54,43 @@ def built(tmp_path_factory, shop, tiny):
 def index(built, tmp_path):
     """A copy of the shop's untrained index, to change at will."""
     return Index.open(shutil.copytree(built.folder.path, tmp_path / "index", copy_function=os.link))
+
+
+@pytest.fixture(scope="session")
+def store_front(tmp_path_factory, shop, built):
+    """An index of the shop with prices, a private column, a copy, EXIF, and markup in names and titles."""
+    folder = tmp_path_factory.mktemp("front")
+    pictures = shutil.copytree(shop.pictures, folder / "pictures")
+    shutil.copy(pictures / "000.png", pictures / "copy.png")
+    (pictures / "a b").mkdir()
+    place = Image.Exif()
+    place[0x010E] = "secret place"
+    Image.new("RGB", (3000, 2000), "navy").save(pictures / shops.ODD, exif=place, comment="secret place")
+    (folder / "secret.png").write_bytes((pictures / "001.png").read_bytes() + b"secret")
+    catalog = pl.read_csv(shop.catalog).with_columns(price=pl.int_range(pl.len()) + 0.5, cost=pl.lit("secret cost"))
+    odd = pl.DataFrame({"image": shops.ODD, "title": shops.MARKUP, "url": "javascript:alert(1)", "brand": "<b>x</b>"})
+    pl.concat([catalog, odd], how="diagonal").write_csv(folder / "catalog.csv")
+    index = Index.open(shutil.copytree(built.folder.path, folder / "index", copy_function=os.link))
+    index.update(pictures, catalog=folder / "catalog.csv")
+    return index
+
+
+@pytest.fixture(scope="session")
+def keyword_model(tmp_path_factory):
+    """Twins of a tiny sentence transformer, trained on the shop's words; the folder, the report and the items."""
+    from training import KeywordSettings, train_keywords
+
+    folder = tmp_path_factory.mktemp("keywords")
+    items = shops.keyword_items(folder / "items.jsonl")
+    settings = KeywordSettings(shops.tiny_sentences(folder / "base"), min_count=3, passes=25, layers=2, rate=5e-3)
+    return folder / "model", train_keywords(items, folder / "model", settings=settings), items
+
+
+@pytest.fixture(scope="session")
+def server(store_front, keyword_model):
+    fields = ["--field", "Colour", "--field", "brand", "--field", "price"]
+    with serving(store_front.folder.path, *fields, "--keywords", keyword_model[0]) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -117,14 +117,18 @@ def test_publish_rollback_and_status(run, small, photos):
     assert len(everything(small)) == 11
 
 
-def test_old_generations_go_but_an_open_one_still_answers(small, photos):
+def test_old_generations_go_once_nobody_reads_them(small, photos):
     ranker, encoder = small.current()
     for file in sorted(photos.iterdir())[:7]:
         file.unlink()
         small.update()
+    assert [row.generation for row in small.status()] == [1, 4, 5, 6, 7, 8]
+    assert len(ranker.rank(["dog"], encoder.texts(["dog"]), 100)[0]) == 12
+    del ranker
+    small.search("dog")
+    small.update()
     assert [row.generation for row in small.status()] == [4, 5, 6, 7, 8]
     assert len(list((small.folder.path / "shards").iterdir())) <= 5
-    assert len(ranker.rank(["dog"], encoder.texts(["dog"]), 100)[0]) == 12
 
 
 def test_lost_vectors_are_written_again_from_the_features(small, photos):
@@ -155,8 +159,11 @@ def test_a_model_that_does_not_fit_is_refused_by_name(run, small, tiny, trained,
 def test_other_folders_and_newer_formats_are_left_alone(run, small, photos, monkeypatch):
     assert "other things" in run("index", photos, "--index", photos)[2]
     assert len(list(photos.iterdir())) == 12
-    monkeypatch.setattr(folders, "FORMAT", 0)
-    assert "has format 1" in run("index", photos, "--index", small.folder.path)[2]
+    monkeypatch.setattr(folders, "FORMAT", 1)
+    before = {path: path.stat().st_mtime_ns for path in small.folder.path.rglob("*")}
+    for command in (["index", photos], ["search", "a"], ["train"], ["serve"], ["remove", "000.png"], ["rollback"]):
+        assert "has format 2" in run(*command, "--index", small.folder.path)[2]
+    assert before == {path: path.stat().st_mtime_ns for path in small.folder.path.rglob("*")}
 
 
 def test_a_server_that_is_down_is_named_and_not_remembered(run, small):

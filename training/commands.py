@@ -1,5 +1,7 @@
 """The `train` and `demo` commands."""
 
+import shlex
+import sys
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from datagen.commands import Data
-from retrieval.console import IndexOption, JsonOption, print_json, print_table
+from retrieval.console import IndexOption, JsonOption, column_names, print_json, print_table
 from retrieval.index import Index
+from retrieval.serving.commands import serve
 from training.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,6 +51,7 @@ def train(
         since=data.since,
         until=data.until,
         publish=not no_publish,
+        columns=column_names(data.columns),
         settings=Settings(seed=seed, minutes=minutes, deep=deep),
     )
     if as_json:
@@ -65,7 +69,7 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Index sample pictures, train on simulated clicks, and show queries before and after."""
-    from training.demo import CREDIT, run_demo
+    from training.demo import CREDIT, FIELDS, run_demo
 
     report, examples = run_demo(at, model)
     if as_json:
@@ -77,7 +81,13 @@ def demo(
     for example in examples:
         print(f"\n{example.query!r}")
         print_table(["  before", "after"], [(f"  {a}", b) for a, b in zip(example.before, example.after, strict=True)])
-    print(f'\nTry your own: clicksight search "something to eat at a birthday party" --index {at}')
+    where = f"--index {shlex.quote(str(at))}"
+    print(f'\nTry your own: clicksight search "something to eat at a birthday party" {where}')
+    print(f"Or in the search page: clicksight serve {where} --field {' --field '.join(FIELDS)}")
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        print("Start that now? [Y/n] ", end="", flush=True)
+        if sys.stdin.readline()[:1].lower() in ("\n", "y"):
+            serve(field=list(FIELDS), at=at)
 
 
 def _print_report(report: "Report") -> None:

@@ -41,6 +41,7 @@ _HUES = {
     "purple": 320,
     "": 360,
 }  # upper ends; red wraps
+FIELDS = ("group", "colour")
 _SEARCHES, _SHOWN = 6000, 12
 
 
@@ -85,7 +86,7 @@ def _write_pictures(samples: Path) -> pl.DataFrame:
             name = f"{emoji['short_name']}.png"
             copyfile(source, samples / "pictures" / name)
             rows.append((name, emoji["name"].lower(), emoji["subcategory"], _colour(source)))
-    catalogue = pl.DataFrame(rows, ["image", "title", "group", "colour"], orient="row").sort("image")
+    catalogue = pl.DataFrame(rows, ["image", "title", *FIELDS], orient="row").sort("image")
     catalogue.write_csv(samples / "catalog.csv")
     return catalogue
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retrieval.indexing.folder import IndexFolder
+from tests.server import COMMAND
 
-COMMAND = Path(sys.executable).with_name("clicksight")
 # A child's peak memory starts at its parent's, so a small process stands between the benchmark and the command.
 _MEASURING = """
 import resource, subprocess, sys

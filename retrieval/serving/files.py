@@ -1,0 +1,68 @@
+"""The files of indexed pictures, and previews of them."""
+
+import os
+import stat
+import threading
+from pathlib import Path
+from typing import BinaryIO
+
+from cachetools import LRUCache
+
+from retrieval.indexing.features import stream_key
+from retrieval.indexing.generation import Generation
+from retrieval.reading.folders import stamp
+from retrieval.reading.pictures import Unreadable, read_preview
+from retrieval.serving.snapshot import NotIndexed
+
+_REMEMBERED_BYTES = 96 << 20
+
+
+def content_of(generation: Generation, picture: str) -> str:
+    """The key of an indexed picture's content."""
+    found = generation.find([picture])
+    if found.is_empty():
+        raise NotIndexed
+    return found["key"][0]
+
+
+def open_indexed(generation: Generation, picture: str) -> BinaryIO:
+    """Open the file only if it still holds what was indexed: its name may since have become a link to anything."""
+    for _, key, expected in generation.find([picture]).select("id", "key", "stamp").iter_rows():
+        for root in dict.fromkeys(filter(None, (generation.record.source, generation.folder.manifest().pictures))):
+            try:
+                file = open(Path(root, picture), "rb", opener=_without_waiting)  # noqa: SIM115
+            except OSError:
+                continue
+            status = os.fstat(file.fileno())
+            same_size = stat.S_ISREG(status.st_mode) and expected.startswith(f"{status.st_size} ")
+            if same_size and (stamp(status) == expected or stream_key(file) == key):
+                file.seek(0)
+                return file
+            file.close()
+    raise NotIndexed
+
+
+class Previews:
+    """They are kept in memory only, so a picture that is deleted leaves nothing behind."""
+
+    def __init__(self) -> None:
+        self._made: LRUCache[tuple[str, int], bytes] = LRUCache(_REMEMBERED_BYTES, len)
+        self._remembering = threading.Lock()
+
+    def remembered(self, key: str, side: int) -> bytes | None:
+        with self._remembering:
+            return self._made.get((key, side))
+
+    def make(self, generation: Generation, picture: str, side: int) -> bytes:
+        with open_indexed(generation, picture) as file:
+            try:
+                jpeg = read_preview(file, side)
+            except Unreadable:
+                raise NotIndexed from None
+        with self._remembering:
+            self._made[content_of(generation, picture), side] = jpeg
+        return jpeg
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)  # a pipe would block for ever

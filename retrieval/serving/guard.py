@@ -1,0 +1,165 @@
+"""What every request must pass before it reaches a route: its host, origin, key and size, and the server's load."""
+
+import asyncio
+import hmac
+import ipaddress
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from retrieval.errors import InputError
+from retrieval.serving import limits
+
+_OPEN = re.compile(r"/|/healthz|/page/[\w.]+")  # these hold nothing of the index, and need no key
+_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+?)\.?(:\d{1,5})?")
+_ALWAYS = {
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+}
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET, POST",
+    "access-control-allow-headers": "authorization, content-type",
+    "access-control-max-age": "600",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    key: str | None
+    hosts: frozenset[str]
+    origins: frozenset[str]
+
+    @classmethod
+    def of(cls, key: str | None, hosts: Sequence[str], origins: Sequence[str]) -> "Access":
+        for host in hosts:
+            if not _name(host):
+                raise InputError(f"--allow-host {host} is not a host name; write it as search.example.com.")
+        for origin in origins:
+            if not re.fullmatch(r"https?://[^/*?#@\s]+/?", origin.lower()):
+                raise InputError(f"--allow-origin {origin} is not an origin; write it as https://shop.example.com.")
+        plain = (re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", origin.lower().rstrip("/")) for origin in origins)
+        return cls((key or "").strip() or None, frozenset(map(_name, hosts)), frozenset(plain))
+
+    def allows_host(self, host: str, own_address: str) -> bool:
+        """Any other name may be a stranger's that has been pointed at this machine."""
+        name = _name(host)
+        return bool(name) and (name in self.hosts or name == own_address or is_loopback(name))
+
+    def allows_origin(self, origin: str, host: str) -> bool:
+        """The server's own page, which a proxy may show under an allowed name, or a site that is allowed."""
+        scheme, _, place = origin.lower().partition("://")
+        own = scheme in ("http", "https") and (place == host.lower() or _name(place) in self.hosts)
+        return own or origin.lower() in self.origins
+
+    def accepts(self, authorization: str) -> bool:
+        scheme, _, token = authorization.partition(" ")
+        return not self.key or (
+            scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self.key.encode())
+        )
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"
+
+
+def refusal(status: int, message: str) -> JSONResponse:
+    extra = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
+    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status, extra.get(status))
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+        self._room = {"requests": limits.REQUESTS, "uploads": limits.UPLOADS}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, path = Headers(scope=scope), scope["path"]
+        root = scope.get("root_path", "")
+        path = path.removeprefix(root) if path.startswith(f"{root}/") else path
+        uploading = scope["method"] == "POST" and (path == "/search" or "multipart/" in headers.get("content-type", ""))
+        most, kind = (limits.UPLOAD_BYTES, "uploads") if uploading else (limits.BODY_BYTES, "requests")
+        origin = headers.get("origin", "")
+
+        async def send_marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                marks = MutableHeaders(scope=message)
+                marks.update(_ALWAYS)
+                marks.setdefault("cache-control", "no-store")
+                marks.add_vary_header("Origin")
+                if origin.lower() in self._access.origins:
+                    marks["access-control-allow-origin"] = origin
+            await send(message)
+
+        if answer := self._objection(scope, headers, path, most, self._room[kind]):
+            return await answer(scope, receive, send_marked)
+        self._room[kind] -= 1
+        try:
+            await self._app(scope, _bounded(receive, most), send_marked)
+        finally:
+            self._room[kind] += 1
+
+    def _objection(self, scope: Scope, headers: Headers, path: str, most: int, room: int) -> Response | None:
+        host, origin = headers.get("host", ""), _origin(headers, path)
+        if not self._access.allows_host(host, (scope.get("server") or [""])[0]):
+            return refusal(403, "This host name is not allowed; the server must be started with --allow-host.")
+        if origin is not None and not self._access.allows_origin(origin, host):
+            return refusal(403, "This origin is not allowed; the server must be started with --allow-origin.")
+        if scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
+            return Response(status_code=204, headers=_PREFLIGHT)
+        if not (_OPEN.fullmatch(path) or self._access.accepts(headers.get("authorization", ""))):
+            return refusal(401, "The API key is missing or wrong; send it as `Authorization: Bearer KEY`.")
+        if int(headers.get("content-length", 0)) > most:
+            return refusal(413, _too_large(most))
+        if room <= 0 and path != "/healthz":
+            return refusal(503, "The server is busy; try again in a second.")
+        return None
+
+
+def _name(host: str) -> str:
+    """Without its port; empty if it is no host."""
+    match = _HOST.fullmatch(host.lower())
+    return match[1].strip("[]") if match else ""
+
+
+def _origin(headers: Headers, path: str) -> str | None:
+    """Browsers send no Origin for an <img> or a link, but they do say when it is on another site."""
+    if "origin" in headers or path == "/" or headers.get("sec-fetch-site") not in ("cross-site", "same-site"):
+        return headers.get("origin")
+    return "/".join(headers.get("referer", "").split("/")[:3])
+
+
+def _too_large(most: int) -> str:
+    return f"The body is larger than {most:,} bytes; send less."
+
+
+def _bounded(receive: Receive, most: int) -> Receive:
+    """A body need not announce its length, and may never end."""
+    left, deadline = most, asyncio.get_running_loop().time() + limits.UPLOAD_SECONDS
+
+    async def bounded() -> Message:
+        nonlocal left
+        if left < 0:  # the body is all here; this only waits for the client to leave
+            return await receive()
+        try:
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, f"The body did not arrive within {limits.UPLOAD_SECONDS} seconds.") from None
+        if (left := left - len(message.get("body", b""))) < 0:
+            raise HTTPException(413, _too_large(most))
+        left = left if message.get("more_body") else -1
+        return message
+
+    return bounded

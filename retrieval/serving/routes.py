@@ -1,0 +1,191 @@
+"""The HTTP routes. Each parses, calls the service, and answers."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from importlib.resources import files
+from mimetypes import guess_type
+from typing import Annotated, Any, BinaryIO, TypeVar
+
+from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+from starlette.datastructures import MultiDict, UploadFile
+from starlette.requests import ClientDisconnect
+
+from retrieval.clicks.journal import UnknownClick
+from retrieval.errors import InputError, StoreDown
+from retrieval.keywords.suggesting import Suggestions
+from retrieval.progress import log
+from retrieval.reading.pictures import TooLarge, Unreadable, media_type
+from retrieval.serving import limits, schemas
+from retrieval.serving.files import content_of, open_indexed
+from retrieval.serving.guard import Access, Guard, refusal
+from retrieval.serving.metrics import Measuring
+from retrieval.serving.service import NotOffered, Service
+from retrieval.serving.snapshot import NotIndexed
+
+Fields = TypeVar("Fields", bound=BaseModel)
+PictureId = Annotated[str, Path(alias="id", description="A hit's id, percent-encoded.")]
+
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": {"picture": _BINARY["schema"]}}}}
+_UPLOAD = {"requestBody": {"required": True, "content": _FORM | {"application/octet-stream": _BINARY}}}
+_ITEM = {"requestBody": {"content": {"application/json": {"schema": schemas.Item.model_json_schema()}} | _FORM}}
+_PICTURE: dict[int | str, dict[str, Any]] = {200: {"content": {"image/*": _BINARY}}, 304: {}}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": schemas.Refusal, "description": "Refused; `detail` says why."},
+    503: {"model": schemas.Refusal, "description": "Busy, or the store or the disk is failing."},
+}
+
+
+def make_app(service: Service, access: Access, root_path: str, originals: bool) -> FastAPI:
+    app = FastAPI(
+        title="Clicksight",
+        version=version("clicksight"),
+        root_path=root_path,
+        docs_url=None,  # these pages load scripts from other sites
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=_REFUSALS,
+    )
+    for add in (_search_routes, _server_routes):
+        add(app.router, service)
+    _picture_routes(app.router, service, originals)
+    for kind in (InputError, Unreadable, limits.Busy, OSError, ClientDisconnect, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Guard, access=access)
+    app.add_middleware(Measuring, metrics=service.metrics)
+    if access.key:
+        app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        app.openapi()["security"] = [{"key": []}]
+    return app
+
+
+def _search_routes(routes: APIRouter, service: Service) -> None:
+    @routes.get("/search", response_model=schemas.Answer)
+    async def search(asked: Annotated[schemas.Search, Query()]) -> Response:
+        """Find pictures by text, by a picture of the index, or by both."""
+        return Response(to_json(await service.search(asked)), media_type="application/json")
+
+    @routes.post("/search", response_model=schemas.Answer, openapi_extra=_UPLOAD)
+    async def search_by_upload(request: Request, asked: Annotated[schemas.Search, Query()]) -> Response:
+        """The picture is the body, or a form's file. The other parameters may be fields of that form, too."""
+        asked, upload = await _form(request, schemas.Search) if _is_form(request) else (asked, await request.body())
+        if upload is None:
+            raise InputError("The form holds no file; send the picture as `picture`.")
+        return Response(to_json(await service.search(asked, upload)), media_type="application/json")
+
+    @routes.post("/clicks", status_code=204)
+    async def click(click: schemas.Click) -> None:
+        """Record that a hit was chosen. Once this is answered, the click survives a crash."""
+        await service.click(click)
+
+    @routes.post("/keywords", openapi_extra=_ITEM)
+    async def keywords(request: Request) -> Suggestions:
+        """Suggest keywords for a title and text, for a picture, or for both. A form takes the same fields."""
+        if _is_form(request):
+            return await service.suggest(*await _form(request, schemas.Item))
+        try:
+            return await service.suggest(schemas.Item.model_validate_json(await request.body()), None)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from None
+
+
+def _picture_routes(routes: APIRouter, service: Service, originals: bool) -> None:
+    async def send(request: Request, picture: str, side: int | None) -> Response:
+        """Browsers ask again each time, so a picture that is removed goes at once; an unchanged one costs a 304."""
+        generation = service.follower.snapshot.generation
+        key = content_of(generation, picture)
+        headers = {"etag": f'"{key}-{side or 0}"', "cache-control": "private, no-cache"}
+        if headers["etag"] in request.headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=headers)
+        if side is None:
+            file = await service.pictures.run(open_indexed, generation, picture)
+            return StreamingResponse(_blocks(file), 200, headers, await service.pictures.run(media_type, file))
+        jpeg = service.previews.remembered(key, side)
+        jpeg = jpeg or await service.pictures.run(service.previews.make, generation, picture, side)
+        return Response(jpeg, 200, headers, "image/jpeg")
+
+    @routes.get("/thumbnails/{id:path}", response_class=Response, responses=_PICTURE)
+    async def thumbnail(request: Request, picture: PictureId) -> Response:
+        """A small JPEG."""
+        return await send(request, picture, limits.THUMBNAIL)
+
+    @routes.get("/pictures/{id:path}", response_class=Response, responses=_PICTURE)
+    async def picture(request: Request, picture: PictureId) -> Response:
+        """A larger JPEG without metadata or, if the server has --originals, the file itself."""
+        return await send(request, picture, None if originals else limits.PREVIEW)
+
+
+def _server_routes(routes: APIRouter, service: Service) -> None:
+    page = {file.name: file.read_bytes() for file in files("retrieval.serving").joinpath("page").iterdir()}
+
+    @routes.get("/page/{name}", include_in_schema=False)
+    async def page_file(name: str) -> Response:
+        return Response(page[name], media_type=guess_type(name)[0]) if name in page else refusal(404, "Not Found")
+
+    @routes.get("/", include_in_schema=False)
+    async def front_page() -> Response:
+        return await page_file("index.html")
+
+    @routes.get("/about")
+    async def about() -> schemas.About:
+        """What a page needs to know before the first search."""
+        return await service.queries.run(service.about)
+
+    @routes.get("/healthz")
+    async def readiness() -> dict[str, Any]:
+        """The port opens only once the model is loaded. With a Qdrant server, that must answer too."""
+        generation = service.follower.snapshot.generation
+        if generation.record.qdrant:
+            await service.clicks.run(service.follower.snapshot.ranker.check)
+        return {"status": "ready", "generation": generation.number}
+
+    @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _is_form(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/")
+
+
+async def _form(request: Request, kind: type[Fields]) -> tuple[Fields, bytes | None]:
+    """The form's text fields, over those of the address, and its file."""
+    async with request.form(max_files=1, max_fields=3 * limits.FILTERS, max_part_size=limits.BODY_BYTES) as form:
+        uploads = [await part.read() for _, part in form.multi_items() if isinstance(part, UploadFile)]
+        texts = [(name, part) for name, part in form.multi_items() if isinstance(part, str)]
+    given = MultiDict([*request.query_params.multi_items(), *texts])
+    fields = {name: given.getlist(name) if name in ("where", "counts") else given[name] for name in given}
+    try:
+        return kind.model_validate(fields), next(iter(uploads), None)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+
+
+def _blocks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while block := file.read(1 << 18):
+            yield block
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    match error:
+        case RequestValidationError():
+            first = error.errors()[0]
+            place = next((str(part) for part in reversed(first["loc"]) if isinstance(part, str)), "body")
+            return refusal(422, f"`{place[:60]}`: {first['msg']}.")
+        case limits.Busy():
+            return refusal(503, "The server is busy; try again in a second.")
+        case StoreDown() | OSError():  # their own messages name paths and hosts
+            log.error("%s", error)
+            return refusal(503, "The store or the disk is failing; the server's log says more.")
+        case Unreadable():
+            return refusal(413 if isinstance(error, TooLarge) else 400, f"The picture cannot be used: {error}.")
+        case _:
+            return refusal(404 if isinstance(error, NotIndexed | UnknownClick | NotOffered) else 400, str(error))

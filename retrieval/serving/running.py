@@ -1,0 +1,106 @@
+"""Starts the server, and stops it gracefully."""
+
+import signal
+import socket
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import uvicorn
+
+from retrieval.clicks.journal import Journal
+from retrieval.errors import InputError
+from retrieval.index import Index
+from retrieval.keywords.suggesting import Keywords
+from retrieval.progress import log
+from retrieval.reading.items import Item
+from retrieval.serving import limits
+from retrieval.serving.following import Follower
+from retrieval.serving.guard import Access, is_loopback
+from retrieval.serving.routes import make_app
+from retrieval.serving.service import Service
+
+_GRACE = 10  # seconds that requests under way get to finish
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the server shows and keeps."""
+
+    fields: Sequence[str]
+    originals: bool
+    record: bool
+    keywords: Keywords | None
+    root_path: str
+
+
+def run_server(index: Index, host: str, port: int, access: Access, offer: Offer) -> None:
+    """Serve until SIGINT or SIGTERM."""
+    with _bind(host, port, access) as listener:
+        journal = _journal(index) if offer.record else None
+        follower = Follower(index, offer.fields)
+        if offer.keywords:
+            next(offer.keywords.suggest_batch([Item("warm")]))
+        service = Service(follower, journal, offer.keywords)
+        root_path = f"/{offer.root_path.strip('/')}".rstrip("/")
+        server = uvicorn.Server(
+            uvicorn.Config(
+                make_app(service, access, root_path, offer.originals),
+                http="h11",  # the faster parser has no limit on headers
+                h11_max_incomplete_event_size=limits.HEAD_BYTES,
+                ws="none",
+                lifespan="off",
+                access_log=False,  # it would hold addresses and queries
+                log_level="error",
+                proxy_headers=False,
+                server_header=False,
+                timeout_keep_alive=75,  # longer than a proxy's, so that it is the proxy that closes
+                timeout_graceful_shutdown=_GRACE,
+            )
+        )
+        for stopping in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has stopped
+            signal.signal(stopping, server.handle_exit)
+        stop = threading.Event()
+        chore = journal.flush if journal else lambda: None
+        following = threading.Thread(target=follower.follow, args=(stop, chore))
+        listener.listen(2048)
+        following.start()
+        address, port = listener.getsockname()[:2]
+        shown = f"[{address}]" if ":" in address else address
+        log.info(f"Serving {follower.snapshot.pictures:,} pictures at http://{shown}:{port}/ (Ctrl-C stops).")
+        try:
+            server.run([listener])
+        finally:
+            stop.set()
+            following.join()
+            if journal:
+                journal.close()
+
+
+def _bind(host: str, port: int, access: Access) -> socket.socket:
+    """Bind at once, to fail before the model is loaded; nothing connects until it listens."""
+    try:
+        if not 0 <= port < 65536:
+            raise OverflowError("no such port")
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])  # IPv4 first
+        if not access.key and not is_loopback(str(address[0])):
+            raise InputError(f"Other machines could reach {host or 'this'}; set CLICKSIGHT_API_KEY to a long secret.")
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+        return listener
+    except (OSError, OverflowError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"The server cannot listen on {host}:{port} ({cause}); give another --host or --port."
+        ) from None
+
+
+def _journal(index: Index) -> Journal:
+    try:
+        return Journal(index.folder.path)
+    except OSError as error:
+        raise InputError(
+            f"Clicks cannot be recorded in {index.folder.path} ({error.strerror}); allow that, or add --no-record."
+        ) from None
