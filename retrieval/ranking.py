@@ -1,7 +1,7 @@
 """Turns queries into requests to the store, and its answers into hits."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from retrieval.encoding.encoder import unit
 from retrieval.errors import InputError
-from retrieval.filters import Filters, Where, number, number_key, value_key
+from retrieval.filters import Filters, Where, number_key, value_key
 from retrieval.indexing.generation import Generation
 from retrieval.matching import PEERS
 from retrieval.model import Model
+from retrieval.reading.amounts import amount
 from retrieval.stores.contract import NUMBERS, WHERE, Part, Request
 
 MOST_HITS = 10_000
@@ -27,14 +28,14 @@ class Hit:
     fields: dict[str, str]
 
 
-def payload(picture: str, title: str | None, rows: Sequence[str]) -> dict[str, Any]:
+def payload(picture: str, title: str | None, rows: Sequence[str], notations: Mapping[str, str]) -> dict[str, Any]:
     """What is stored with a point. Of several catalogue rows the first is shown, and all can be filtered on."""
     cells = [json.loads(row) for row in rows]
     values, numbers = set(), dict[str, list[float]]()
     for field, value in (cell for row in cells for cell in row.items()):
         values.add(value_key(field, value))
-        if (amount := number(value)) is not None:
-            numbers.setdefault(number_key(field), []).append(amount)
+        if field in notations and (number := amount(value, notations[field])) is not None:
+            numbers.setdefault(number_key(field), []).append(number)
     where = [*sorted(values), _TITLED if title else _UNTITLED]
     return {"id": picture, "title": title, "fields": cells[0] if cells else {}, WHERE: where, NUMBERS: numbers}
 
@@ -73,7 +74,7 @@ class Ranker:
         return self._answer([_request(self.model.like(feature), {}, k, filters)])[0]
 
     def filters(self, where: Where | None) -> Filters:
-        return Filters.of(where, self.generation.record.fields, self.generation.record.numeric)
+        return Filters.of(where, self.generation.record.fields, self.generation.record.notations)
 
     def features(self, pictures: Sequence[str]) -> np.ndarray:
         """The backbone's features of those of these pictures that the generation has."""

@@ -3,13 +3,20 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from retrieval import Index
+from retrieval import Index, Keywords
 from retrieval.cli import main
-from retrieval.encoding.backbones import find_backbone
+from retrieval.encoding.backbones import find_backbone, runtime_folder
 from retrieval.encoding.encoder import CpuEncoder
+from retrieval.encoding.excerpts import excerpt_for
 from retrieval.encoding.samples import probe_texts
+from retrieval.keywords.scoring import score
+from retrieval.reading.items import read_items
+from tests.server import serving
 from tests.shop import ids
+from training import KeywordSettings, train_keywords
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +35,21 @@ def test_the_demo_learns_its_users_words(demo):
     assert [(row.trained, row.live) for row in demo.status()] == [(False, False), (True, True)]
     wanted = {"orchard pick": "food-fruit", "daily commute": "transport-ground", "thirst quencher": "drink"}
     assert np.mean([hit.fields["group"] == wanted[query] for query in wanted for hit in demo.search(query, 5)]) >= 0.8
+
+
+def test_a_query_that_nothing_answers_is_marked_weak(demo):
+    answered, unanswered = ["a drawing of a penguin", "orchard pick", "wrench"], ["a skyscraper at night in the fog"]
+    with serving(demo.folder.path) as server:
+        answers = [server.search(query) for query in answered + unanswered]
+    assert [(answer["weak"], len(answer["hits"])) for answer in answers] == [(False, 10)] * 3 + [(True, 10)]
+
+
+def test_the_default_keyword_twins_learn_from_public_items(data, tmp_path):
+    for name, count in (("train", 250), ("dev", 80)):
+        (tmp_path / name).write_text("\n".join((data / f"keywords/{name}.jsonl").read_text().splitlines()[:count]))
+    train_keywords(tmp_path / "train", tmp_path / "model", settings=KeywordSettings(min_count=3, layers=1))
+    keywords, dev = Keywords.open(tmp_path / "model"), read_items(tmp_path / "dev", labelled=True)
+    assert score(keywords, dev)["recall@10"] > score(keywords.untrained(), dev)["recall@10"] + 0.05
 
 
 @pytest.mark.parametrize("query", ["a yellow banana", "eine gelbe Banane zum Essen", "香蕉", "банан"])
@@ -62,6 +84,15 @@ def test_the_default_runtime_agrees_with_open_clip(default, demo):
     )
     assert (default.texts(texts) * exact.texts(texts)).sum(axis=1).min() > 0.99
     assert (np.stack(list(default.pictures(files))) * np.stack(list(exact.pictures(files)))).sum(axis=1).min() > 0.99
+
+
+@given(
+    st.text(max_size=40) | st.lists(st.sampled_from([*probe_texts(), "<eos>", "\n", "<b>"]), max_size=3).map("".join)
+)
+def test_an_excerpt_of_the_tokenizer_reads_as_the_whole(default, text):
+    file = runtime_folder(default.backbone) / "texts.json"
+    whole, excerpt = default.tokenizers["texts"].load().encode(text).ids, excerpt_for(text, file).encode(text).ids
+    assert excerpt[: min(len(whole), 63)] == whole[:63]
 
 
 @pytest.mark.parametrize("kind", ["colour", "grey", "transparent", "orientation"])

@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datagen.examples import gather
-from retrieval.filters import number
+from retrieval import InputError
+from retrieval.filters import Filters
 from retrieval.index import clean_query
+from retrieval.reading.amounts import amount, notation_of
 from retrieval.reading.logs import read_logs
 from retrieval.terms import terms
 from tests.shop import ids
@@ -153,17 +155,50 @@ print([model.pictures(features).tolist(), model.queries(features, ["red ball", "
 
 
 @pytest.mark.parametrize(
-    ("cell", "value"),
+    ("cells", "expected"),
     [
-        *((cell, 1299.5) for cell in ("1299.5", "1299,50", "$1,299.50", "1.299,50 €", "1\u00a0299,5", "1'299.50 CHF")),
-        *(("1,299", 1299), ("1.299", 1.299), ("1.299.000", 1299000), ("0,125", 0.125), ("-3", -3)),
-        ("1970-01-02", 86400),
-        *((cell, None) for cell in ("XL", "nan", "1e999", "10-12", "1.2.3", "2026-13-01", "9" * 400)),
+        *(
+            (cells.split("|"), [1299.5, -5.25, 12000])
+            for cells in (
+                "1299.5|-5.25|12000",
+                "1.2995E+03|−5.25|12,000",
+                "1.299,50|5,25-|12.000",
+                "$1,299.50|($5.25)|$12,000",
+                "1\u00a0299,5 €|-5,25 €|12 000 €",
+                "CHF 1'299.50|-5.25|12’000",
+            )
+        ),
+        *(
+            (cells.split("|"), [32 * 86400, 86400 * 13])
+            for cells in (
+                "1970-02-02|1970/01/14",
+                "2/2/1970|14/01/1970",
+                "2/2/1970|1/14/1970",
+                "2 Feb 1970|Jan 14, 1970",
+            )
+        ),
+        (["1.299 €", "500 €"], [1299, 500]),
+        (["1.299", "0.125", "XL", "nan", "10-12", "9" * 400], [1.299, 0.125, None, None, None, None]),
     ],
-    ids=lambda value: str(value)[:16],
+    ids=lambda value: str(value)[:24],
 )
-def test_numbers_as_catalogues_write_them(cell, value):
-    assert number(cell) == value
+def test_numbers_and_dates_as_catalogues_write_them(cells, expected):
+    assert [amount(cell, notation_of(cells)) for cell in cells] == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("1.299|500", "two ways"),
+        ("01/02/2026|03/02/2026", "two ways"),
+        ("46095|46096", "not a number"),
+        ("S|M", "no numbers"),
+    ],
+)
+def test_a_bound_that_could_be_misread_is_refused(cells, message):
+    notations = {"x": notation} if (notation := notation_of(cells.split("|"))) else {}
+    with pytest.raises(InputError, match=message):
+        Filters.of({"x<=": "2026-02-01"}, ["x"], notations)
 
 
 def test_validation_scores_untitled_pictures_as_search_does(trained, index, shop, tmp_path):

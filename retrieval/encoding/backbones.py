@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 DEFAULT = "ViT-B-16-SigLIP2/webli"
 FAST = "ViT-B-32-quickgelu/openai"
 LOCAL = "local-dir:"
-DESCRIPTION, PROBES = "backbone.json", "probes.npy"  # in a runtime folder, beside the towers
+DESCRIPTION = "backbone.json"  # in a runtime folder, beside the towers
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +12,13 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from retrieval.encoding.backbones import DESCRIPTION, PROBES, Backbone
-from retrieval.encoding.encoder import PICTURES, TEXTS, encode_texts, unit
+from retrieval.encoding.backbones import DESCRIPTION, Backbone
+from retrieval.encoding.encoder import PICTURES, unit
+from retrieval.encoding.excerpts import write_excerpts
 from retrieval.encoding.lean import LeanTextTower
 from retrieval.encoding.quantise import Precision, quantise
-from retrieval.encoding.samples import joined_probes, probe_texts, sample_picture
-from retrieval.encoding.sessions import Sessions, open_session
+from retrieval.encoding.samples import joined_probes, sample_picture
+from retrieval.encoding.sessions import open_session
 from retrieval.encoding.tokens import Tokenising, Tokenizer
 from retrieval.encoding.towers import TextTower, load_towers
 from retrieval.encoding.weights import Weights
@@ -61,11 +61,9 @@ def export(weights: Weights, folder: Path) -> None:
     tokenising = {}
     for name, (vocabulary, settings) in towers.tokenizers.items():
         vocabulary.save(str(folder / f"{name}.json"), pretty=False)
+        write_excerpts(folder / f"{name}.json")
         tokenizer = Tokenizer(folder / f"{name}.json", settings)
         tokenising[name] = write_text_tower(towers.modules.pop(name), tokenizer, folder / f"{name}.onnx")
-        if name == TEXTS:
-            run = partial(Sessions(lambda: folder).run, TEXTS)
-            np.save(folder / PROBES, encode_texts(probe_texts(), tokenizer, run, 1))
     dimensions = samples.expected.shape[1]
     backbone = Backbone(weights.name, weights.revision, dimensions, towers.framing, tokenising, *weights.fingerprints)
     backbone = backbone.tuned(weights.adapter) if weights.adapter else backbone

@@ -2,6 +2,7 @@
 
 import html
 import string
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,10 @@ import ftfy
 import numpy as np
 import tokenizers
 
+from retrieval.encoding.excerpts import excerpt_for
+
 _NO_PUNCTUATION = str.maketrans("_", " ", string.punctuation.replace("_", ""))
+_EXCERPTS = 8  # texts read before the whole tokenizer is loaded
 _LONGEST_TOKEN = 64  # characters; a text is cut to this times the context before any other work
 
 
@@ -24,10 +28,15 @@ class Tokenising:
 
 class Tokenizer:
     def __init__(self, file: Path, settings: Tokenising) -> None:
-        self.settings = settings
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(file))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(settings.context)
+        self.settings, self._file, self._excerpts = settings, file, _EXCERPTS
+        self._whole: tokenizers.Tokenizer | None = None
+        self._loading = threading.Lock()
+
+    def load(self) -> tokenizers.Tokenizer:
+        """The whole tokenizer. A server calls this as it starts, so that no request has to wait for it."""
+        with self._loading:
+            self._whole = self._whole or self._set_up(tokenizers.Tokenizer.from_file(str(self._file)))
+            return self._whole
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """Return int64 [texts, length]."""
@@ -58,4 +67,14 @@ class Tokenizer:
             text = text.translate(_NO_PUNCTUATION)
         if self.settings.clean in ("canonicalize", "lower"):
             text = text.lower()
-        return self._tokenizer.encode(" ".join(text.split()))
+        text = " ".join(text.split())
+        if self._whole is None and self._excerpts > 0:
+            self._excerpts -= 1
+            if excerpt := excerpt_for(text, self._file):
+                return self._set_up(excerpt).encode(text)
+        return self.load().encode(text)
+
+    def _set_up(self, tokenizer: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.settings.context)
+        return tokenizer

@@ -77,7 +77,7 @@ def _ranked(generation: Generation, model: Model, texts: list[str]) -> list[Hits
             ranker = None
         if ranker is None:  # the same engine and the same code as a published generation, in a scratch folder
             store = EmbeddedStore(Path(scratch))
-            part = write_part(store, generation.table, model, complete_features(generation, backbone))
+            part = write_part(store, generation.table, model, complete_features(generation, backbone), {})
             ranker = Ranker(generation, model, [store.open(part)])
         run: list[Hits] = []
         with progress("Searching", len(texts), "queries") as advance:

@@ -68,7 +68,7 @@ def update(
 
         removed = len(live.table.join(table, on="id", how="anti")) if live else 0
         whole = live if live and live.record.qdrant == qdrant and is_whole(live) else None
-        if whole and whole.record.numeric is None:  # of format 1
+        if whole and whole.record.notations is None:  # of format 1
             whole = None
         same = whole and (whole.record.model, whole.record.source) == (chosen.digest(), source)
         if not (whole and same and table.equals(whole.columns(*table.columns))):

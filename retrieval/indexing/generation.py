@@ -40,7 +40,7 @@ class Record:
     base_size: int
     hidden: list[int]  # those of them that are gone or have changed,
     changes: str | None  # and the part with the rest
-    numeric: list[str] | None = None  # the fields with numbers to filter on; format 1 stored none
+    notations: dict[str, str] | None = None  # of the fields with numbers or dates; format 1 stored none
 
 
 class Generation:

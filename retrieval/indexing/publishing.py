@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -12,7 +12,6 @@ import polars as pl
 
 from retrieval.durable import discard, staged
 from retrieval.errors import InputError
-from retrieval.filters import number
 from retrieval.indexing.features import FeatureStore
 from retrieval.indexing.folder import IndexFolder
 from retrieval.indexing.generation import RECORD, TABLE, TITLE_TERMS, Generation, Record
@@ -20,6 +19,7 @@ from retrieval.matching import TitleTerms, title_vector
 from retrieval.model import Model
 from retrieval.progress import progress
 from retrieval.ranking import payload
+from retrieval.reading.amounts import notation_of
 from retrieval.stores.contract import PartMissing, Point, Store
 
 KEPT = 5  # generations to roll back to, the live one included; and as many of the newest, live or not
@@ -38,8 +38,9 @@ def write_generation(
     if not folder.model_path(name).exists():
         model.save(folder.model_path(name))
     table = table.drop("point", strict=False)
-    hidden = None
-    if after and store.layered and after.record.model == name:
+    fields, hidden = _values_by_field(table), None
+    notations = {field: notation for field, values in fields.items() if (notation := notation_of(values))}
+    if after and store.layered and (after.record.model, after.record.notations) == (name, notations):
         earlier = after.table.select(*CONTENT, "point")
         table = table.join(earlier, on=CONTENT, how="left", nulls_equal=True, maintain_order="left")
         gone = np.setdiff1d(np.arange(after.record.base_size), table["point"].drop_nulls().to_numpy())
@@ -50,19 +51,13 @@ def write_generation(
         base, size, changes = (
             after.record.base,
             after.record.base_size,
-            write_part(store, new, model, features) if len(new) else None,
+            write_part(store, new, model, features, notations) if len(new) else None,
         )
     else:
         table = table.with_columns(point=pl.int_range(pl.len()))
-        base, size, changes = write_part(store, table, model, features), len(table), None
+        base, size, changes = write_part(store, table, model, features, notations), len(table), None
 
     titled = table.filter(pl.col("title").is_not_null())
-    fields, numeric = set[str](), set[str]()
-    for cells in table["rows"].explode().drop_nulls().unique():
-        for field, value in json.loads(cells).items():
-            fields.add(field)
-            if field not in numeric and number(value) is not None:
-                numeric.add(field)
     record = Record(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model=name,
@@ -76,7 +71,7 @@ def write_generation(
         base_size=size,
         hidden=hidden or [],
         changes=changes,
-        numeric=sorted(numeric),
+        notations=notations,
     )
     ids, counts = np.unique(titled["terms"].explode().drop_nulls().to_numpy(), return_counts=True)
     newest = max(folder.generation_numbers(), default=0) + 1
@@ -88,6 +83,14 @@ def write_generation(
     return Generation(folder, newest)
 
 
+def _values_by_field(table: pl.DataFrame) -> dict[str, set[str]]:
+    values: dict[str, set[str]] = {}
+    for cells in table["rows"].explode().drop_nulls().unique():
+        for field, value in json.loads(cells).items():
+            values.setdefault(field, set()).add(value)
+    return values
+
+
 def with_model(generation: Generation, model: Model) -> Generation:
     """Write the same pictures afresh under this model, from their stored features."""
     record = generation.record
@@ -96,7 +99,9 @@ def with_model(generation: Generation, model: Model) -> Generation:
     return write_generation(generation.folder, generation.table, model, record.source, record.qdrant, None)
 
 
-def write_part(store: Store, table: pl.DataFrame, model: Model, features: FeatureStore) -> str:
+def write_part(
+    store: Store, table: pl.DataFrame, model: Model, features: FeatureStore, notations: Mapping[str, str]
+) -> str:
     def batches() -> Iterator[list[Point]]:
         with progress("Writing vectors", len(table), "pictures") as advance:
             for chunk in table.with_row_index("place").iter_slices(_FEATURES_AT_ONCE):
@@ -105,7 +110,7 @@ def write_part(store: Store, table: pl.DataFrame, model: Model, features: Featur
                     rows = chunk.slice(start, _POINTS_AT_ONCE).select("place", "id", "title", "terms", "rows")
                     vectors = model.pictures(stored[start : start + _POINTS_AT_ONCE])
                     yield [
-                        Point(place, vector, title_vector(terms or []), payload(picture, title, cells or []))
+                        Point(place, vector, title_vector(terms or []), payload(picture, title, cells or [], notations))
                         for (place, picture, title, terms, cells), vector in zip(rows.iter_rows(), vectors, strict=True)
                     ]
                     advance(len(rows))

@@ -1,6 +1,7 @@
 """Times as logs spell them, to seconds since 1970. A time without a zone is UTC."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -47,7 +48,9 @@ def quick_times(texts: pl.Expr) -> pl.Expr:
 
 def read_times(path: Path, texts: pl.Series) -> pl.Series:
     distinct = texts.drop_nulls().unique(maintain_order=True).cast(pl.String)
-    day_first = _day_first(path, distinct)
+    if (day_first := is_day_first(distinct)) is None:
+        example = distinct.filter(distinct.str.contains(_SHORT_DATE))[0]
+        raise InputError(f"{path}: in {example!r} the day and month could be either way round; write it as 2026-09-30.")
     values = []
     for text in distinct:
         try:
@@ -61,12 +64,11 @@ def _since_1970(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _day_first(path: Path, texts: pl.Series) -> bool:
-    """Whether 01/02 is the first of February, going by the file's other dates."""
-    dates = texts.filter(texts.str.contains(_SHORT_DATE))
-    first, second = (dates.str.extract(_SHORT_DATE, group).cast(pl.Int8) for group in (1, 3))
-    if (first > 12).any() or (dates.str.extract(_SHORT_DATE, 2) == ".").any():
+def is_day_first(texts: Iterable[str]) -> bool | None:
+    """Whether 01/02 is the first of February, going by the other dates; None if they do not say."""
+    dates = [(int(date[1]), date[2], int(date[3])) for text in texts if (date := re.match(_SHORT_DATE, text))]
+    if any(first > 12 or mark == "." for first, mark, _ in dates):
         return True
-    if (second > 12).any() or (first == second).all():
+    if any(second > 12 for *_, second in dates) or all(first == second for first, _, second in dates):
         return False
-    raise InputError(f"{path}: in {dates[0]!r} the day and month could be either way round; write it as 2026-09-30.")
+    return None

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from retrieval.filters import Filters, number, number_key, value_key
+from retrieval.filters import Filters, number_key, value_key
 from retrieval.indexing.generation import Generation
+from retrieval.reading.amounts import amount
 from retrieval.serving import limits
 
 _TESTS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": operator.lt}
@@ -75,5 +76,6 @@ def _read_column(generation: Generation, field: str) -> _Column:
     code_of = {key: code for code, key in enumerate(first)}
     codes = pl.col("value").replace_strict(spellings, [code_of[key] for key in keys], return_dtype=pl.UInt32)
     cells = cells.with_columns(codes).unique()
-    numbers = np.array([number(value) for value in first.values()], float)
+    notation = (generation.record.notations or {}).get(field)
+    numbers = np.array([amount(value, notation) for value in first.values()], float)
     return _Column(cells["index"].to_numpy(), cells["value"].to_numpy(), list(first.values()), code_of, numbers)

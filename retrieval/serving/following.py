@@ -48,6 +48,8 @@ class Follower:
         ranker, encoder = self.index.current()
         queries = before.queries if before and before.queries.encoder is encoder else QueryEncoder(encoder)
         if not before or queries is not before.queries:
+            for tokenizer in encoder.tokenizers.values():
+                tokenizer.load()
             encoder.texts(["warm"] * (encoder.text_batch + 1))  # opens what a batch runs on
         snapshot = Snapshot(ranker, queries, self._fields)
         snapshot.rank(Question("warm", None, Filters(), False), 1)

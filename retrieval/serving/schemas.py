@@ -34,7 +34,7 @@ class Answer(BaseModel):
     hits: list[Hit]
     more: bool = Field(description="Whether a next page may have hits.")
     weak: bool = Field(description="Nothing matches well; the hits are only the nearest.")
-    confidence: float | None = Field(description="The chance that the first hits answer a text.")
+    confidence: float | None = Field(description="The chance that the first hits answer a text; null for a picture.")
     truncated: bool = Field(description="The model read only the start of the text.")
     counts: dict[str, list[Count]]
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from cachetools import LRUCache
 
-from retrieval.confidence import confidence, probe_features
+from retrieval.confidence import confidence
 from retrieval.errors import InputError
 from retrieval.filters import Filters, parse_conditions
 from retrieval.ranking import MOST_HITS, Hit, Ranker
@@ -55,7 +55,7 @@ class Snapshot:
         public = {name.strip().casefold() for name in (*PUBLIC, *named)}
         self.fields = [name for name in self.generation.record.fields if name.casefold() in public]
         self.pictures = int((~self.generation.points["down"]).sum())
-        self.counter, self._probes = Counter(self.generation), probe_features(ranker.model.backbone)
+        self.counter = Counter(self.generation)
         self._rankings: LRUCache[Question, Ranking] = LRUCache(_REMEMBERED_HITS, lambda found: len(found.hits) + 20)
         self._counts: LRUCache[tuple[str, Filters], list[tuple[str, int]]] = LRUCache(500)
         self._remembering = threading.Lock()
@@ -65,7 +65,7 @@ class Snapshot:
         where = parse_conditions(conditions)
         if where and not self.fields:
             raise InputError("No field can be filtered on; the server must be started with --field.")
-        return Filters.of(where, self.fields, self.generation.record.numeric)
+        return Filters.of(where, self.fields, self.generation.record.notations)
 
     def remembered(self, question: Question) -> Ranking | None:
         with self._remembering:
@@ -119,7 +119,7 @@ class Snapshot:
             assert like is not None
             found = self.ranker.rank_like(like, depth, question.filters)
         if before is None:
-            sure = confidence(self.ranker, self._probes, text, feature, found) if like is None else None
+            sure = confidence(self.ranker, text, feature, found) if like is None else None
             before = Ranking([], 0, sure, bool(text) and self.queries.encoder.cuts(text))
         hits = [*before.hits, *map(self._public, found)]
         names = [hit.id for hit in hits]

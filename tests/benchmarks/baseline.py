@@ -42,6 +42,13 @@ class Baseline:
             [timed(self.text.run, None, {"x": self.encoder.tokenizers["texts"]([text])}) for text in texts]
         )
 
+    def queries_a_second(self, texts):
+        """At the better of two batch sizes."""
+        batches = (
+            [self.encoder.tokenizers["texts"](texts[i : i + size]) for i in range(0, 32, size)] for size in (1, 16)
+        )
+        return max(32 / sum(timed(self.text.run, None, {"x": ids}) for ids in own) for own in batches)
+
 
 def timed(function, *arguments):
     started = time.perf_counter()

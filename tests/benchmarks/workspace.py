@@ -30,8 +30,13 @@ class Run:
 
 def clicksight(*arguments):
     """Run the command as a user would, with default settings."""
+    return measured(COMMAND, *arguments, "--json")
+
+
+def measured(*command):
+    """Run a program that prints one line of JSON."""
     started = time.perf_counter()
-    command = [sys.executable, "-c", _MEASURING, COMMAND, *map(str, arguments), "--json"]
+    command = [sys.executable, "-c", _MEASURING, *map(str, command)]
     output, peak = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     seconds = time.perf_counter() - started
     return Run(json.loads(output), seconds, int(peak) / (1e9 if sys.platform == "darwin" else 1e6))
@@ -87,7 +92,7 @@ def show(label, **figures):
 def main(*benchmarks):
     known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-    parser.add_argument("data", type=Path, help="the folder with flickr8k/ and fashion/")
+    parser.add_argument("data", type=Path, help="the folder with flickr8k/, fashion/ and keywords/")
     parser.add_argument("--work", type=Path, required=True, help="a folder for features and models, kept between runs")
     parser.add_argument("--only", nargs="+", choices=known, default=known)
     arguments = parser.parse_args()

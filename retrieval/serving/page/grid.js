@@ -31,6 +31,7 @@ export function addToGrid(found, search) {
   for (const hit of found.filter(({ id }) => !present.has(id))) {
     const place = hits.push({ ...hit, search }) - 1;
     const image = make("img", { alt: "", draggable: false, onerror: () => image.classList.add("lost") });
+    image.onload = () => image.classList.toggle("small", Math.max(image.naturalWidth, image.naturalHeight) < 100);
     image.dataset.id = hit.id;
     const name = hit.title ?? hit.id;
     const parts = [make("span", { className: "frame" }, image), make("span", { className: "caption", dir: "auto" }, name)];
@@ -52,6 +53,7 @@ function view(place) {
   if (!hits[place]) return;
   const hit = hits[(shown = place)];
   const image = make("img", { alt: hit.title ?? hit.id });
+  image.onload = () => (image.style.maxWidth = `${3 * image.naturalWidth}px`); // a small picture blurs beyond that
   viewer.querySelector(".stage img").replaceWith(image);
   showPicture(image, "pictures", hit.id);
   viewer.querySelector("h2").textContent = hit.title ?? hit.id;
