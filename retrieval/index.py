@@ -125,11 +125,11 @@ class Index:
 
     def publish(self, generation: int | None = None) -> int:
         """Make a generation live, the newest by default, and return its number."""
-        from retrieval.indexing.publishing import publish
+        from retrieval.indexing.publishing import republish
 
         with self.folder.writing():
             number = self.folder.generation_numbers()[-1] if generation is None else generation
-            return publish(Generation(self.folder, number)).number
+            return republish(Generation(self.folder, number)).number
 
     def rollback(self) -> int:
         """Go back to the generation that was live before, and return its number."""

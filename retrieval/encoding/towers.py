@@ -27,8 +27,11 @@ class PictureTower(nn.Module):
         self.std = nn.Buffer(255 * torch.tensor(std))
 
     def forward(self, pixels: Tensor) -> Tensor:  # uint8 [pictures, height, width, 3]
-        features = self.visual(((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2))
+        features = self.visual(self.normalised(pixels))
         return features[0] if isinstance(features, tuple) else features
+
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2)
 
 
 class TextTower(nn.Module):

@@ -9,6 +9,7 @@ import polars as pl
 
 from retrieval.encoding.backbones import Backbone
 from retrieval.encoding.encoder import bulk_encoder
+from retrieval.encoding.sessions import CORES
 from retrieval.errors import InputError
 from retrieval.indexing.features import FeatureStore, file_key
 from retrieval.indexing.generation import Generation
@@ -37,16 +38,18 @@ def take_in(
     ids, stamps, keys = (table[name].to_list() for name in ("id", "stamp", "key"))
     failed: dict[int, str] = {}
 
-    def read_key(row: int) -> None:
-        try:
-            keys[row] = file_key(root / ids[row])
-        except OSError as error:
-            failed[row] = error.strerror or "cannot be read"
+    def read_keys(rows: list[int]) -> int:
+        for row in rows:
+            try:
+                keys[row] = file_key(root / ids[row])
+            except OSError as error:
+                failed[row] = error.strerror or "cannot be read"
+        return len(rows)
 
     unread = [row for row, key in enumerate(keys) if key is None]
-    with ThreadPoolExecutor(8) as pool, progress("Reading files", len(unread), "files") as advance:
-        for start in range(0, len(unread), 256):
-            advance(len(list(pool.map(read_key, unread[start : start + 256]))))
+    with ThreadPoolExecutor(min(8, 2 * CORES)) as pool, progress("Reading files", len(unread), "files") as advance:
+        for count in pool.map(read_keys, (unread[start : start + 32] for start in range(0, len(unread), 32))):
+            advance(count)
 
     rows = [row for row in range(len(ids)) if row not in failed]
     copies: dict[str, list[int]] = {}

@@ -130,12 +130,17 @@ def is_whole(generation: Generation) -> bool:
     return True
 
 
+def republish(generation: Generation, history: list[int] | None = None) -> Generation:
+    """Make a generation from earlier live, after those in `history`. If its points are lost, a copy goes live."""
+    earlier = [
+        n for n in (generation.folder.manifest().history if history is None else history) if n != generation.number
+    ]
+    return publish(generation if is_whole(generation) else with_model(generation, generation.model), earlier)
+
+
 def publish(generation: Generation, history: list[int] | None = None) -> Generation:
-    """Make a generation live, after those in `history`. If its points are lost, a rewritten copy goes live."""
     folder = generation.folder
-    earlier = [n for n in (folder.manifest().history if history is None else history) if n != generation.number]
-    if not is_whole(generation):
-        generation = with_model(generation, generation.model)
+    earlier = folder.manifest().history if history is None else history
     folder.store(generation.record.qdrant).announce(generation.record.base)
     folder.save(replace(folder.manifest(), history=[*earlier, generation.number][-KEPT:]))
     clear_old(folder)
@@ -146,7 +151,7 @@ def roll_back(folder: IndexFolder) -> Generation:
     *earlier, live = folder.manifest().history or [folder.live()]
     if not earlier:
         raise InputError(f"No generation is kept from before {live}; `clicksight status` lists those there are.")
-    return publish(Generation(folder, earlier[-1]), earlier[:-1])
+    return republish(Generation(folder, earlier[-1]), earlier[:-1])
 
 
 def clear_old(folder: IndexFolder) -> None:

@@ -11,9 +11,9 @@ from retrieval.keywords.vocabulary import Vocabulary
 
 # Logistic weights, fitted to emoji by tests/benchmarks/keywords.py. Keyword items come without pictures, so
 # `keywords train` cannot fit them.
-_ALONE = (1.0, 1.0, -1.0)  # for standing out, the keyword's share of uses, and the constant
-_WITH_TEXT = (1.0, 0.5, -0.5)  # for the text's logit, standing out, and the constant
-PICTURE_THRESHOLD = 0.05
+_ALONE = (1.85, 1.12, -0.15)  # for standing out, the keyword's share of uses, and the constant
+_WITH_TEXT = (0.87, 0.91, -1.74)  # for the text's logit, standing out, and the constant
+PICTURE_THRESHOLD = 0.18
 
 
 class Sight:

@@ -92,7 +92,7 @@ def _below_header(rows: Iterator[Row], fit: Fit) -> Iterator[tuple[list[str], li
     at = max(range(len(top)), key=lambda i: fit(top[i][1]), default=0)
     header = top[at][1] if top else []
     rows = (row for row in chain(top[at + 1 :], rows) if row[1] != header)
-    yield header, list(islice(rows, BATCH))
+    yield header, list(islice(rows, 1000))  # few, as some callers want only the header
     while batch := list(islice(rows, BATCH)):
         yield header, batch
 

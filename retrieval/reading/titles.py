@@ -25,8 +25,9 @@ def read_catalogue(path: Path, names: Names) -> pl.DataFrame:
     if table.is_empty():
         raise InputError(f"{path} has no rows; give a whole catalogue, or `--catalog none` to do without one.")
     fields = sorted((name for name in table.columns if name not in ("image", "title", LINE)), key=str.lower)
+    encode = json.JSONEncoder(ensure_ascii=False).encode
     cells = [
-        json.dumps({name.lower(): value for name, value in row.items() if value}, ensure_ascii=False)
+        encode({name.lower(): value for name, value in row.items() if value})
         for row in table.select(fields).iter_rows(named=True)
     ]
     table = table.select("image", tidy("title"), "language", rows=pl.Series(cells, dtype=pl.String))

@@ -20,7 +20,7 @@ from retrieval.serving.encoding import QueryEncoder
 PUBLIC = ("id", "url")  # the catalogue's columns that need no naming
 # Approximate search can order pictures differently at different depths. So a list is made in fixed stages, each
 # adding what the earlier ones lack, and pages never repeat or miss a picture.
-_DEPTHS = (100, 1000, MOST_HITS)
+_DEPTHS = (50, 200, 1000, MOST_HITS)
 _REMEMBERED_HITS, _EXAMPLES = 100_000, 48
 
 

@@ -149,20 +149,22 @@ class _Shard:
         must: Any = [edge.FieldCondition(WHERE, edge.MatchAny(list(values))) for values in request.where]
         must += [edge.FieldCondition(key, range=edge.RangeFloat(**ends)) for key, ends in request.ranges().items()]
         where = edge.Filter(must=must, must_not=self._hidden) if must or self._hidden else None
-        params = edge.SearchParams(
-            request.width,
-            quantization=edge.QuantizationSearchParams(rescore=True, oversampling=2),
-            acorn=edge.AcornSearchParams(request.strays),
-        )
+
+        def searching(**quantization: Any) -> edge.SearchParams:
+            int8, acorn = edge.QuantizationSearchParams(**quantization), edge.AcornSearchParams(request.strays)
+            return edge.SearchParams(request.width, quantization=int8, acorn=acorn)
+
         picture = edge.Query.Nearest(request.picture.tolist(), PICTURE)
         if not request.title:
+            params = searching(rescore=True, oversampling=2)
             return edge.QueryRequest(request.k, query=picture, filter=where, params=params, with_payload=True)
         both, limit = (picture, edge.Query.Nearest(_sparse(request.title), TITLE)), max(request.k, CANDIDATES)
-        candidates = [edge.Prefetch(limit, query, filter=where, params=params) for query in both]
+        candidates = [edge.Prefetch(limit, query, filter=where, params=searching(rescore=False)) for query in both]
+        exactly = searching(ignore=True)
         scores = [edge.Expression.Variable(f"$score[{i}]") for i in (0, 1)]
         return edge.QueryRequest(
             request.k,
-            prefetches=[edge.Prefetch(2 * limit, query, candidates, params) for query in both],  # each scores them all
+            prefetches=[edge.Prefetch(2 * limit, query, candidates, exactly) for query in both],  # each scores all
             query=edge.Formula(edge.Expression.Sum(scores), {"$score[1]": 0.0}),
             with_payload=True,
         )
