@@ -13,10 +13,12 @@ from retrieval.encoding.encoder import bulk_encoder
 from retrieval.errors import InputError
 from retrieval.indexing.features import text_features
 from retrieval.indexing.generation import Generation
+from retrieval.model import Model
 from retrieval.progress import progress
 from retrieval.writing import check_table_path, write_table
 
 NEGATIVES = 3
+POOL = 10_000  # pictures that a text's negatives are chosen from, so that time grows with the texts alone
 _CELLS = 4_000_000  # of texts by pictures, scored at once
 
 
@@ -27,15 +29,13 @@ def write_triplets(generation: Generation, examples: Examples, rules: dict[str, 
     if not sets:
         raise InputError("There are no clicks or titles to make triplets of; give --log or --titles.")
     model, keys, ids = generation.model, examples.pictures["key"].to_list(), examples.pictures["id"].to_list()
-    pictures = model.pictures(generation.folder.picture_features(model.backbone).get(keys))
+    pictures = generation.folder.picture_features(model.backbone).get(keys)
     negatives, tables = Negatives(sets), []
     for pairs in sets:
         store = generation.folder.text_features(model.backbone)
         features = text_features(store, lambda: bulk_encoder(model.backbone), pairs.texts)
-        nearest = [
-            [ids[picture] for picture in row]
-            for row in _nearest(pairs, model.queries(features, pairs.texts)[0], pictures, negatives, rules[pairs.task])
-        ]
+        found = _nearest(model, pairs, features, pictures, negatives, rules[pairs.task])
+        nearest = {row: [ids[picture] for picture in own] for row, own in found}
         splits = {
             (part.texts[row], picture): split.name.lower()
             for split, part in divide(pairs, keys).items()
@@ -60,16 +60,18 @@ def write_triplets(generation: Generation, examples: Examples, rules: dict[str, 
 
 
 def _nearest(
-    pairs: Pairs, texts: np.ndarray, pictures: np.ndarray, negatives: Negatives, rule: Rule
-) -> Iterator[np.ndarray]:
-    everything, step = np.arange(len(pictures)), max(16, _CELLS // len(pictures))
+    model: Model, pairs: Pairs, texts: np.ndarray, pictures: np.ndarray, negatives: Negatives, rule: Rule
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each text's row and its negatives. Texts and pictures, given as features, are dealt into as many pools."""
+    pools = -(-len(pictures) // POOL)
     with progress("Mining negatives", len(pairs), "texts") as advance:
-        for start in range(0, len(pairs), step):
-            rows = np.arange(start, min(start + step, len(pairs)))
-            distances = np.where(
-                negatives.allowed(pairs.task, rule, rows, everything), -texts[rows] @ pictures.T, np.inf
-            )
-            for row in distances:
-                best = np.argpartition(row, min(NEGATIVES, len(row)) - 1)[:NEGATIVES]
-                yield best[np.argsort(row[best])][: np.isfinite(row[best]).sum()]
-            advance(len(rows))
+        for number in range(min(pools, len(pairs))):
+            own, pool = np.arange(number, len(pairs), pools), np.arange(number, len(pictures), pools)
+            vectors, step = model.pictures(pictures[pool]), _CELLS // len(pool)
+            for rows in np.split(own, range(step, len(own), step)):
+                queries = model.queries(texts[rows], [pairs.texts[row] for row in rows])[0]
+                distances = np.where(negatives.allowed(pairs.task, rule, rows, pool), -queries @ vectors.T, np.inf)
+                for row, distance in zip(rows.tolist(), distances, strict=True):
+                    best = np.argpartition(distance, min(NEGATIVES, len(pool)) - 1)[:NEGATIVES]
+                    yield row, pool[best[np.argsort(distance[best])][: np.isfinite(distance[best]).sum()]]
+                advance(len(rows))

@@ -189,6 +189,19 @@ def test_exported_negatives_are_the_nearest_and_formulas_stay_text(run, index, s
     assert json.loads(first["negatives"]) == [hit.id for hit in index.search("=cmd()", 4) if hit.id != "000.png"][:3]
 
 
+def test_a_large_index_is_mined_in_pools_that_cover_it(run, index, shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("datagen.triplets.POOL", 100)
+    run("triplets", "--out", tmp_path / "out.jsonl", "--index", index.folder.path)
+    title = dict(pl.read_csv(shop.catalog).select("image", "title").iter_rows())
+    rows, order = pl.read_ndjson(tmp_path / "out.jsonl"), index.current()[0].generation.table.sort("key")["id"]
+    pool, used = {name: place % 4 for place, name in enumerate(order)}, set()
+    for text, negatives in rows.select("text", "negatives").iter_rows():
+        assert len(negatives) == 3 and all(allows("not-all", terms(text), terms(title[name])) for name in negatives)
+        (own,) = {pool[name] for name in negatives}
+        used.add(own)
+    assert (len(rows), used) == (360, {0, 1, 2, 3})
+
+
 def test_phrases_are_answered_by_every_held_out_picture_with_their_terms():
     rows = [(n, f"{WORDS[n % 2]} with a {WORDS[2 + n % 4]} rare{n}", "en") for n in range(24)]
     held_out = titles(rows, 24)
