@@ -76,7 +76,7 @@ def test_the_default_runtime_agrees_with_open_clip(default, demo):
     from retrieval.encoding.weights import fetch
 
     texts = [*probe_texts()[100:], "MEN'S t_shirt, 50% off!", "🐕", "kx240", " ".join(probe_texts()[70:90])]
-    stock = HFTokenizer(str(fetch(default.backbone.name).folder), 64, "canonicalize")
+    stock = HFTokenizer(str(fetch(default.backbone.name).folder), 64, "canonicalize", pad_token="<pad>")
     assert torch.equal(torch.from_numpy(default.tokenizers["texts"](texts)), stock(texts))
     files, exact = (
         sorted((demo.folder.path / "samples/pictures").iterdir())[::40],

@@ -54,7 +54,7 @@ def large_photos(space):
 STOCK_SEARCH = """
 import sys, numpy, open_clip, torch
 clip = open_clip.create_model(f"local-dir:{sys.argv[1]}").eval()
-tokens = open_clip.tokenizer.HFTokenizer(sys.argv[1], 64, "canonicalize")(["a dog on a beach"])
+tokens = open_clip.tokenizer.HFTokenizer(sys.argv[1], 64, "canonicalize", pad_token="<pad>")(["a dog on a beach"])
 with torch.no_grad():
     print((numpy.load(sys.argv[2]) @ clip.encode_text(tokens)[0].numpy()).argsort()[-10:].tolist())
 """
