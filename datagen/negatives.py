@@ -36,10 +36,8 @@ class Negatives:
         columns: dict[tuple[str, str], int] = {}  # terms compare only within a language
         for pairs in sets:
             for language, words in zip(pairs.languages, pairs.terms, strict=True):
-                for word in (
-                    *words,
-                    "",
-                ):  # every text has the empty term: a picture with it is described in that language
+                # Every text has the empty term: a picture with it is described in that language.
+                for word in (*words, ""):
                     columns.setdefault((language, word), len(columns))
         self._terms = {pairs.task: _matrix(pairs.languages, pairs.terms, columns) for pairs in sets}
         self._language = {pairs.task: _matrix(pairs.languages, [("",)] * len(pairs), columns) for pairs in sets}

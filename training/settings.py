@@ -34,9 +34,7 @@ class Recipe:
 @dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    minutes: float | None = (
-        None  # from the start of the job: 5, or 480 with `deep`. The first recipe is always finished.
-    )
+    minutes: float | None = None  # from the job's start: 5, or 480 with `deep`. The first recipe is always finished.
     deep: bool = False
     deep_steps: int | None = None  # by default, four passes over the data
     tasks: tuple[str, ...] = (QUERY, TITLE)

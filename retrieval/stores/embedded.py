@@ -45,7 +45,7 @@ class EmbeddedStore:
             draft.mkdir()
             _require_room(draft, count * (6 * dimensions + _BYTES_A_POINT))
             with _writing(draft), closing(edge.EdgeShard.create(str(draft), _config(dimensions, count))) as shard:
-                indexes: dict[str, Any] = {WHERE: edge.KeywordIndexParams(memory=edge.Memory.Cold)}
+                indexes: dict[str, Any] = {WHERE: edge.KeywordIndexParams(memory=edge.Memory.Pinned)}
                 for batch in batches:
                     points = [
                         edge.Point(p.number, {PICTURE: p.picture.tolist(), TITLE: _sparse(p.title)}, p.payload)
@@ -156,7 +156,7 @@ class _Shard:
 
         picture = edge.Query.Nearest(request.picture.tolist(), PICTURE)
         if not request.title:
-            params = searching(rescore=True, oversampling=2)
+            params = searching(rescore=True, oversampling=request.oversampling)
             return edge.QueryRequest(request.k, query=picture, filter=where, params=params, with_payload=True)
         both, limit = (picture, edge.Query.Nearest(_sparse(request.title), TITLE)), max(request.k, CANDIDATES)
         candidates = [edge.Prefetch(limit, query, filter=where, params=searching(rescore=False)) for query in both]

@@ -93,9 +93,7 @@ class ServerStore:
 
     def _create(self, collection: str, dimensions: int, count: int) -> None:
         large, replicas = count > EXACT_UP_TO, count_from("CLICKSIGHT_QDRANT_REPLICAS")
-        needed = (
-            count // _POINTS_A_SHARD + 1 if count > _POINTS_A_SHARD else None
-        )  # else the server's one for each node
+        needed = count // _POINTS_A_SHARD + 1 if count > _POINTS_A_SHARD else None  # None: one for each node
         int8 = models.ScalarQuantizationConfig(type=models.ScalarType.INT8, always_ram=True)
         half = models.Datatype.FLOAT16 if large else None
         self._client.delete_collection(collection)
@@ -169,7 +167,7 @@ class _Collection:
         must: Any = [models.FieldCondition(key=WHERE, match=models.MatchAny(any=list(v))) for v in request.where]
         must += [models.FieldCondition(key=key, range=models.Range(**ends)) for key, ends in request.ranges().items()]
         where = models.Filter(must=must, must_not=self._hidden) if must or self._hidden else None
-        rescoring = models.QuantizationSearchParams(rescore=True, oversampling=2)
+        rescoring = models.QuantizationSearchParams(rescore=True, oversampling=request.oversampling)
         acorn = models.AcornSearchParams(enable=request.strays)
         params = models.SearchParams(hnsw_ef=request.width, quantization=rescoring, acorn=acorn)
         picture: dict[str, Any] = {"query": request.picture.tolist(), "using": PICTURE, "params": params}
