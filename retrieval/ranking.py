@@ -78,9 +78,8 @@ class Ranker:
 
     def features(self, pictures: Sequence[str]) -> np.ndarray:
         """The backbone's features of those of these pictures that the generation has."""
-        places = self.generation.find(pictures).select("part", "point").iter_rows()
-        size = self.model.backbone.dimensions
-        return np.array([self._parts[part].vector(point)[:size] for part, point in places], np.float32)
+        places, size = filter(None, map(self.generation.find, pictures)), self.model.backbone.dimensions
+        return np.array([self._parts[place.part].vector(place.point)[:size] for place in places], np.float32)
 
     def check(self) -> None:
         """Raise if the store does not answer."""

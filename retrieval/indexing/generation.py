@@ -3,7 +3,7 @@
 import fcntl
 import json
 import weakref
-from collections.abc import Sequence
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +41,16 @@ class Record:
     hidden: list[int]  # those of them that are gone or have changed,
     changes: str | None  # and the part with the rest
     notations: dict[str, str] | None = None  # of the fields with numbers or dates; format 1 stored none
+
+
+@dataclass(frozen=True)
+class Place:
+    id: str
+    key: str
+    stamp: str
+    point: int  # its number in
+    part: int  # the base (0) or the changes (1)
+    down: bool
 
 
 class Generation:
@@ -101,7 +111,7 @@ class Generation:
 
     @cached_property
     def points(self) -> "pl.DataFrame":
-        """Each picture's id, key and stamp, whether it is `down`, and its `part` (0 or 1) and `point` there."""
+        """A row for each `Place`, by id."""
         import polars as pl
 
         changed = pl.col("point").is_null()
@@ -111,13 +121,12 @@ class Generation:
             down=is_down(self.removed),
         )
 
-    def find(self, pictures: Sequence[str]) -> "pl.DataFrame":
-        """The rows of `points` with these ids, in this order, less those that are unknown or down."""
-        import polars as pl
-
-        wanted = pl.Series(pictures, dtype=pl.String)
-        rows = self.points[self.points["id"].search_sorted(wanted).clip(upper_bound=len(self.points) - 1)]
-        return rows.filter((rows["id"] == wanted) & ~rows["down"])
+    def find(self, picture: str) -> Place | None:
+        """None if it is unknown or down."""
+        ids = self.points["id"]  # a polars expression would take ten times as long
+        row = bisect_left(range(len(ids)), picture, key=ids.item)
+        place = Place(*self.points.row(min(row, len(ids) - 1)))
+        return place if place.id == picture and not place.down else None
 
     def down(self, part: int) -> list[int]:
         """The points of a part whose pictures have been taken down."""

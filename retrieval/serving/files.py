@@ -9,7 +9,7 @@ from typing import BinaryIO
 from cachetools import LRUCache
 
 from retrieval.indexing.features import stream_key
-from retrieval.indexing.generation import Generation
+from retrieval.indexing.generation import Generation, Place
 from retrieval.reading.folders import stamp
 from retrieval.reading.pictures import Unreadable, read_preview
 from retrieval.serving.snapshot import NotIndexed
@@ -17,28 +17,19 @@ from retrieval.serving.snapshot import NotIndexed
 _REMEMBERED_BYTES = 96 << 20
 
 
-def content_of(generation: Generation, picture: str) -> str:
-    """The key of an indexed picture's content."""
-    found = generation.find([picture])
-    if found.is_empty():
-        raise NotIndexed
-    return found["key"][0]
-
-
-def open_indexed(generation: Generation, picture: str) -> BinaryIO:
+def open_indexed(generation: Generation, place: Place) -> BinaryIO:
     """Open the file only if it still holds what was indexed: its name may since have become a link to anything."""
-    for _, key, expected in generation.find([picture]).select("id", "key", "stamp").iter_rows():
-        for root in dict.fromkeys(filter(None, (generation.record.source, generation.folder.manifest().pictures))):
-            try:
-                file = open(Path(root, picture), "rb", opener=_without_waiting)  # noqa: SIM115
-            except OSError:
-                continue
-            status = os.fstat(file.fileno())
-            same_size = stat.S_ISREG(status.st_mode) and expected.startswith(f"{status.st_size} ")
-            if same_size and (stamp(status) == expected or stream_key(file) == key):
-                file.seek(0)
-                return file
-            file.close()
+    for root in dict.fromkeys(filter(None, (generation.record.source, generation.folder.manifest().pictures))):
+        try:
+            file = open(Path(root, place.id), "rb", opener=_without_waiting)  # noqa: SIM115
+        except OSError:
+            continue
+        status = os.fstat(file.fileno())
+        same_size = stat.S_ISREG(status.st_mode) and place.stamp.startswith(f"{status.st_size} ")
+        if same_size and (stamp(status) == place.stamp or stream_key(file) == place.key):
+            file.seek(0)
+            return file
+        file.close()
     raise NotIndexed
 
 
@@ -53,14 +44,14 @@ class Previews:
         with self._remembering:
             return self._made.get((key, side))
 
-    def make(self, generation: Generation, picture: str, side: int) -> bytes:
-        with open_indexed(generation, picture) as file:
+    def make(self, generation: Generation, place: Place, side: int) -> bytes:
+        with open_indexed(generation, place) as file:
             try:
                 jpeg = read_preview(file, side)
             except Unreadable:
                 raise NotIndexed from None
         with self._remembering:
-            self._made[content_of(generation, picture), side] = jpeg
+            self._made[place.key, side] = jpeg
         return jpeg
 
 

@@ -21,7 +21,7 @@ from retrieval.keywords.suggesting import Suggestions
 from retrieval.progress import log
 from retrieval.reading.pictures import TooLarge, Unreadable, media_type
 from retrieval.serving import limits, schemas
-from retrieval.serving.files import content_of, open_indexed
+from retrieval.serving.files import open_indexed
 from retrieval.serving.guard import Access, Guard, refusal
 from retrieval.serving.metrics import Measuring
 from retrieval.serving.service import NotOffered, Service
@@ -97,16 +97,16 @@ def _search_routes(routes: APIRouter, service: Service) -> None:
 def _picture_routes(routes: APIRouter, service: Service, originals: bool) -> None:
     async def send(request: Request, picture: str, side: int | None) -> Response:
         """Browsers ask again each time, so a picture that is removed goes at once; an unchanged one costs a 304."""
-        generation = service.follower.snapshot.generation
-        key = content_of(generation, picture)
-        headers = {"etag": f'"{key}-{side or 0}"', "cache-control": "private, no-cache"}
+        snapshot = service.follower.snapshot
+        generation, place = snapshot.generation, snapshot.place_of(picture)
+        headers = {"etag": f'"{place.key}-{side or 0}"', "cache-control": "private, no-cache"}
         if headers["etag"] in request.headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
         if side is None:
-            file = await service.pictures.run(open_indexed, generation, picture)
+            file = await service.pictures.run(open_indexed, generation, place)
             return StreamingResponse(_blocks(file), 200, headers, await service.pictures.run(media_type, file))
-        jpeg = service.previews.remembered(key, side)
-        jpeg = jpeg or await service.pictures.run(service.previews.make, generation, picture, side)
+        jpeg = service.previews.remembered(place.key, side)
+        jpeg = jpeg or await service.pictures.run(service.previews.make, generation, place, side)
         return Response(jpeg, 200, headers, "image/jpeg")
 
     @routes.get("/thumbnails/{id:path}", response_class=Response, responses=_PICTURE)

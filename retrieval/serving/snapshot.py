@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from retrieval.confidence import confidence
 from retrieval.errors import InputError
 from retrieval.filters import Filters, parse_conditions
+from retrieval.indexing.generation import Place
 from retrieval.ranking import MOST_HITS, Hit, Ranker
 from retrieval.serving.counts import Counter
 from retrieval.serving.encoding import QueryEncoder
@@ -103,11 +104,13 @@ class Snapshot:
             self._public(Hit(name, 0, title, json.loads(cells[0]) if cells else {})) for name, title, cells in chosen
         ]
 
-    def feature_of(self, picture: str) -> np.ndarray:
-        features = self.ranker.features([picture])
-        if not len(features):
+    def place_of(self, picture: str) -> Place:
+        if (place := self.generation.find(picture)) is None:
             raise NotIndexed
-        return features[0]
+        return place
+
+    def feature_of(self, picture: str) -> np.ndarray:
+        return self.ranker.features([self.place_of(picture).id])[0]
 
     def _deepen(self, question: Question, before: Ranking | None) -> Ranking:
         depth, text = next(d for d in _DEPTHS if not before or d > before.depth), question.text
@@ -121,11 +124,9 @@ class Snapshot:
         if before is None:
             sure = confidence(self.ranker, text, feature, found) if like is None else None
             before = Ranking([], 0, sure, bool(text) and self.queries.encoder.cuts(text))
-        hits = [*before.hits, *map(self._public, found)]
-        names = [hit.id for hit in hits]
         first: dict[str, Hit] = {}
-        for name, hit in zip(self.generation.find(names)["key"] if question.collapse else names, hits, strict=True):
-            first.setdefault(name, hit)
+        for hit in (*before.hits, *map(self._public, found)):
+            first.setdefault(self.place_of(hit.id).key if question.collapse else hit.id, hit)
         return replace(before, hits=list(first.values()), depth=depth if len(found) == depth else MOST_HITS)
 
     def _public(self, hit: Hit) -> Hit:

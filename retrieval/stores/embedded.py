@@ -159,12 +159,15 @@ class _Shard:
             params = searching(rescore=True, oversampling=request.oversampling)
             return edge.QueryRequest(request.k, query=picture, filter=where, params=params, with_payload=True)
         both, limit = (picture, edge.Query.Nearest(_sparse(request.title), TITLE)), max(request.k, CANDIDATES)
-        candidates = [edge.Prefetch(limit, query, filter=where, params=searching(rescore=False)) for query in both]
-        exactly = searching(ignore=True)
+        # As nested prefetches, the candidates would be searched for twice.
+        params = searching(rescore=False)
+        found = (self._shard.query(edge.QueryRequest(limit, query=own, filter=where, params=params)) for own in both)
+        candidates = edge.Filter(must=[edge.HasIdCondition({point.id for points in found for point in points})])
+        exactly = edge.SearchParams(exact=True, quantization=edge.QuantizationSearchParams(ignore=True))
         scores = [edge.Expression.Variable(f"$score[{i}]") for i in (0, 1)]
         return edge.QueryRequest(
             request.k,
-            prefetches=[edge.Prefetch(2 * limit, query, candidates, exactly) for query in both],  # each scores all
+            prefetches=[edge.Prefetch(2 * limit, own, filter=candidates, params=exactly) for own in both],
             query=edge.Formula(edge.Expression.Sum(scores), {"$score[1]": 0.0}),
             with_payload=True,
         )
