@@ -71,8 +71,8 @@ def export(weights: Weights, folder: Path) -> None:
 
 
 @torch.no_grad()
-def write_text_tower(tower: nn.Module, tokenizer: Tokenizer, file: Path) -> Tokenising:
-    """Return how texts are to be tokenised for the export."""
+def write_text_tower(tower: nn.Module, tokenizer: Tokenizer, file: Path, singly: bool = False) -> Tokenising:
+    """Return how texts are to be tokenised for the export. It is faster if run `singly`, as a padded tower is."""
     settings, ids = tokenizer.settings, tokenizer(joined_probes(0, 64))
     samples = _Samples.of(tower, ids[::2].copy(), ids[1::2].copy())
     _halve_tables(tower)
@@ -81,8 +81,8 @@ def write_text_tower(tower: nn.Module, tokenizer: Tokenizer, file: Path) -> Toke
         lean = LeanTextTower(tower, torch.from_numpy(tokenizer(joined_probes(40, 80))))
         candidates.insert(0, (lean, replace(settings, padded=not lean.causal)))
     for candidate, how in candidates:
-        precisions, longest = (_PRECISIONS, None) if how.padded else (_FOR_BATCHES, how.context)
-        if _write(candidate, samples, precisions, file, longest):
+        precisions = _PRECISIONS if singly or how.padded else _FOR_BATCHES
+        if _write(candidate, samples, precisions, file, None if how.padded else how.context):
             return how
     raise _unfaithful(file.stem)
 

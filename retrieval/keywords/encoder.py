@@ -13,7 +13,6 @@ from retrieval.encoding.tokens import Tokenising, Tokenizer
 from retrieval.keywords.model import Base, KeywordModel
 
 TOWER = "twin"
-_BATCH = 32
 
 
 def tokenising(base: Base) -> Tokenising:
@@ -28,7 +27,7 @@ class TwinEncoder:
         self._sessions = Sessions(lambda: self.folder)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        return encode_texts(texts, self.tokenizer, partial(self._sessions.run, TOWER), _BATCH)
+        return encode_texts(texts, self.tokenizer, partial(self._sessions.run, TOWER), batch=1)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -39,4 +39,4 @@ def export_twin(base: Base, changes: dict[str, np.ndarray], folder: Path) -> Non
     for name, weight in changes.items():
         tower.get_parameter(name).copy_(torch.from_numpy(weight))
     copyfile(tokenizer, folder / TOKENIZER)
-    write_text_tower(tower, Tokenizer(tokenizer, tokenising(base)), folder / f"{TOWER}.onnx")
+    write_text_tower(tower, Tokenizer(tokenizer, tokenising(base)), folder / f"{TOWER}.onnx", singly=True)

@@ -68,8 +68,9 @@ def memory(space):
 
         for start in range(0, 50_000, 10_000):
             list(pool.map(request, range(start, start + 10_000)))
-            sizes.append(round(process.memory_info().rss / 1e9, 3))
-        show("gigabytes after each 10,000 requests", resident=sizes)
+            sizes.append(process.memory_info())
+        resident, own = np.array([(size.rss, size.rss - size.shared) for size in sizes]).T / 1e9
+        show("gigabytes after each 10,000 requests", resident=resident.round(3), less_mapped_files=own.round(3))
 
 
 if __name__ == "__main__":
