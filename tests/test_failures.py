@@ -230,7 +230,8 @@ OLD_PROGRAM = """
 import sys, json
 from retrieval import Index
 index = Index.build(sys.argv[1], sys.argv[2], catalog=sys.argv[3], model=sys.argv[4])
-print(json.dumps([[hit.id, hit.score] for hit in index.search("red ball", where={"brand": "acme"})]))
+answers = index.search("red ball", where={"brand": "acme"}), index.search(like="000.png", k=1000)
+print(json.dumps([{hit.id: hit.score for hit in hits} for hits in answers]))
 """
 
 
@@ -243,11 +244,12 @@ def test_an_index_of_format_1_opens_whole(shop, trained, tmp_path):
         subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
         (tmp_path / "c.csv").write_text(shop.catalog.read_text().replace("sku", "").replace(",id,", ",price,"))
         arguments = [shop.pictures, tmp_path / "index", tmp_path / "c.csv", trained[2]]
-        expected = json.loads(subprocess.check_output([sys.executable, "-c", OLD_PROGRAM, *arguments], cwd=old))
+        by_text, alike = json.loads(subprocess.check_output([sys.executable, "-c", OLD_PROGRAM, *arguments], cwd=old))
     assert '"format": 1' in (tmp_path / "index/clicksight-index.json").read_text()
     index = Index.open(tmp_path / "index")
     found = index.search("red ball", where={"brand": "acme"})
-    assert [hit.score for hit in found] == pytest.approx([score for _, score in expected], abs=0.01)
+    assert {hit.id: hit.score for hit in index.search(like="000.png", k=1000)} == pytest.approx(alike, abs=1e-5)
+    assert [hit.score for hit in found] == pytest.approx(list(by_text.values()), abs=0.03)  # by another export
     with pytest.raises(InputError, match="run `clicksight index` once"):
         index.search("a", where={"price<": 2})
     assert index.update().encoded == 0 and sorted(ids(index.search("a", where={"price<": 2}))) == ["000.png", "001.png"]

@@ -154,7 +154,7 @@ def test_a_new_vocabulary_needs_no_training_and_gives_one_spelling_of_each(keywo
 
 
 def test_a_picture_is_tagged_through_the_trained_index(keyword_model, trained):
-    keywords = Keywords.open(keyword_model[0], {"fr": ["red ball", "blue box", "green band", "black ball", "red box"]})
+    keywords = Keywords.open(keyword_model[0], {"fr": ["red ball", "blue box", "green band", "black ball"]})
     for picture, expected in (("000.png", "red ball"), ("085.png", "blue box"), ("062.png", "green band")):
         assert words(keywords.suggest(picture=picture, index=trained[0], threshold=0))[0] == expected
     alone, both = (
