@@ -41,7 +41,8 @@ def queries(space):
 def answering(space):
     baseline = Baseline(space.kept)
     shop = space.fashion("catalog", True, "--model", space.kept / "fashion")
-    for label, at in (("3,000 products", shop), ("100,000 grown", space.kept / "grown-served")):
+    photos, grown = space.index("flickr8k/dev"), space.kept / "grown-served"
+    for label, at in (("1,000 photos", photos), ("3,000 products", shop), ("100,000 grown", grown)):
         with serving(at) as server, ThreadPoolExecutor(16) as pool:
             ask = asker(server)
             for kind, texts in queries(space).items():
