@@ -148,8 +148,16 @@ def test_a_large_shard_finds_nearly_all_through_its_graph(tmp_path, monkeypatch)
     vectors = (RANDOM.normal(size=(6000, 12)) @ RANDOM.normal(size=(12, 512))).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     store = embedded.EmbeddedStore(tmp_path)
-    store.write("large", 512, 6000, [[Point(n, vector, {}, {"id": n}) for n, vector in enumerate(vectors)]])
+    points = [Point(n, vector, {n % 50: 0.1}, {"id": n, "where": [str(n % 3)]}) for n, vector in enumerate(vectors)]
+    store.write("large", 512, 6000, [points])
     assert list(tmp_path.rglob("graph.bin"))
-    answers = store.open("large").search([Request(query, {}, 10) for query in vectors[:30]])
-    exact = np.argsort(-vectors[:30] @ vectors.T)[:, :10]
-    assert np.mean([p["id"] in best for answer, best in zip(answers, exact, strict=True) for _, p in answer]) > 0.97
+    part, numbers, cosines = store.open("large"), np.arange(6000), vectors[:30] @ vectors.T
+    for title, where, scores in (
+        ({}, [], cosines),
+        ({7: 1}, [["0"]], np.where(numbers % 3, -1, cosines + 0.1 * (numbers % 50 == 7))),
+    ):
+        answers = part.search([Request(query, title, 10, where) for query in vectors[:30]])
+        found = np.array([[payload["id"] for _, payload in answer] for answer in answers])
+        assert (found[:, :, None] == np.argsort(-scores)[:, None, :10]).any(axis=2).mean() > 0.97
+        assert np.allclose([[s for s, _ in own] for own in answers], np.take_along_axis(scores, found, 1), atol=0.002)
+    assert part.search([Request(vectors[0], {7: 1}, 10, [["none"]])]) == [[]]

@@ -10,7 +10,7 @@ import numpy as np
 PICTURE, TITLE = "picture", "title"  # the dense and the sparse vector
 WHERE, NUMBERS = "where", "numbers"  # payload keys that filters match: a list of values, and lists of numbers by key
 EXACT_UP_TO = 20_000  # points; larger parts get a graph index and int8 copies of their vectors
-CANDIDATES = 200  # taken from each of the two vectors, at least, before their scores are added
+_CANDIDATES = 200  # taken from each of the two vectors, at least, before their scores are added
 SEARCH_WIDTH, STRAYING_WIDTH = 512, 128  # Qdrant's hnsw_ef; texts lie away from the pictures, so its default misses
 _RESCORED = 100  # at least; int8 cannot order the nearest pictures, whose scores for a text differ little
 
@@ -52,8 +52,12 @@ class Request:
         return STRAYING_WIDTH if self.strays else SEARCH_WIDTH
 
     @property
+    def candidates(self) -> int:
+        return max(self.k, _CANDIDATES) if self.title else self.k
+
+    @property
     def oversampling(self) -> float:
-        return max(2, _RESCORED / self.k)
+        return max(2, _RESCORED / self.candidates)
 
     def ranges(self) -> dict[str, dict[str, float]]:
         """The tightest bound at each end, by payload path. Given both gt and gte, Qdrant's index heeds only one."""

@@ -15,7 +15,6 @@ from filelock import FileLock, Timeout
 from retrieval.durable import discard, is_intact, is_sealed, seal, staged
 from retrieval.errors import InputError
 from retrieval.stores.contract import (
-    CANDIDATES,
     EXACT_UP_TO,
     PICTURE,
     TITLE,
@@ -158,7 +157,7 @@ class _Shard:
         if not request.title:
             params = searching(rescore=True, oversampling=request.oversampling)
             return edge.QueryRequest(request.k, query=picture, filter=where, params=params, with_payload=True)
-        both, limit = (picture, edge.Query.Nearest(_sparse(request.title), TITLE)), max(request.k, CANDIDATES)
+        both, limit = (picture, edge.Query.Nearest(_sparse(request.title), TITLE)), request.candidates
         # As nested prefetches, the candidates would be searched for twice.
         params = searching(rescore=False)
         found = (self._shard.query(edge.QueryRequest(limit, query=own, filter=where, params=params)) for own in both)

@@ -15,7 +15,6 @@ from retrieval.environment import count_from
 from retrieval.errors import InputError, StoreDown
 from retrieval.progress import log
 from retrieval.stores.contract import (
-    CANDIDATES,
     EXACT_UP_TO,
     PICTURE,
     TITLE,
@@ -173,7 +172,7 @@ class _Collection:
         picture: dict[str, Any] = {"query": request.picture.tolist(), "using": PICTURE, "params": params}
         if not request.title:
             return models.QueryRequest(**picture, limit=request.k, filter=where, with_payload=True)
-        both, limit = (picture, {"query": _sparse(request.title), "using": TITLE}), max(request.k, CANDIDATES)
+        both, limit = (picture, {"query": _sparse(request.title), "using": TITLE}), request.candidates
         candidates = [models.Prefetch(**query, limit=limit, filter=where) for query in both]
         return models.QueryRequest(
             prefetch=[models.Prefetch(**query, limit=2 * limit, prefetch=candidates) for query in both],
