@@ -32,7 +32,6 @@ class Negatives:
     """The rules over whole sets, on sparse matrices; only the block asked for is ever dense."""
 
     def __init__(self, sets: Sequence[Pairs]) -> None:
-        self._sets = {pairs.task: pairs for pairs in sets}
         columns: dict[tuple[str, str], int] = {}  # terms compare only within a language
         for pairs in sets:
             for language, words in zip(pairs.languages, pairs.terms, strict=True):

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -22,17 +23,8 @@ def test_compose_keeps_qdrant_private_and_needs_keys():
         or b"version" not in subprocess.run([*command, "version"], capture_output=True).stdout
     ):
         pytest.skip("Docker Compose is not installed")
-    command += [
-        "-f",
-        DOCKER / "compose.yaml",
-        "--env-file",
-        os.devnull,
-        "--profile",
-        "nightly",
-        "config",
-        "--format",
-        "json",
-    ]
+    command += ["-f", DOCKER / "compose.yaml", "--env-file", os.devnull, "--profile", "nightly"]
+    command += ["config", "--format", "json"]
     plain = {"PATH": os.environ["PATH"], "PICTURES": "/pictures", "CLICKSIGHT_API_KEY": "a"}
     assert b"QDRANT_API_KEY" in subprocess.run(command, env=plain, capture_output=True).stderr
     services = json.loads(subprocess.check_output(command, env=plain | {"QDRANT_API_KEY": "b"}))["services"]
@@ -43,11 +35,8 @@ def test_compose_keeps_qdrant_private_and_needs_keys():
 
 
 def test_the_server_runs_without_what_its_image_leaves_out(store_front, keyword_model, shop, tmp_path):
-    from importlib.metadata import packages_distributions
-
-    left_out = re.search(r"uninstall --yes ((?:.|\\\n)*)", (DOCKER / "Dockerfile").read_text().replace("\\\n", ""))[
-        1
-    ].split()
+    steps = (DOCKER / "Dockerfile").read_text().replace("\\\n", "")
+    left_out = re.search(r"uninstall --yes (.*)", steps)[1].split()
     modules = [
         name for name, owners in packages_distributions().items() if owners[0].replace("_", "-").lower() in left_out
     ]

@@ -1,4 +1,4 @@
-"""Each limit on files, tried on both sides under a cap on memory and processor time. The server's are in test_api."""
+"""The limits on size, tried on both sides under a cap on memory and processor time."""
 
 import gzip
 import os
@@ -7,11 +7,15 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from PIL import Image
 
 from retrieval.reading import rows
+from retrieval.serving import limits
+from tests.server import serving
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 CAPPED = """
@@ -102,3 +106,29 @@ def test_a_sheet_with_a_stray_cell_far_away(tmp_path):
         sheet.write_row(0, 0, ["query", "image"])
         sheet.write(1_048_575, 16_383, "x")
     assert "cells" in capped(400, tmp_path / "log.xlsx", LOG)
+
+
+def test_requests_at_and_past_their_limits(store_front, shop, tmp_path):
+    small = (shop.pictures / "000.png").read_bytes()
+    large, larger = (grey_png(tmp_path / "a.png", 8000, height, 16).read_bytes() for height in (8000, 8001))
+    with serving(store_front.folder.path, "--field", "brand", "--no-record", CLICKSIGHT_THREADS="2") as server:
+
+        def upload(content):
+            return server.post("/search", content=content).status_code
+
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(upload, [small] * 4)) == {200}
+            process = psutil.Process(server.process.pid)
+            process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 600 * 10**6,) * 2)
+            process.rlimit(psutil.RLIMIT_CPU, (round(sum(process.cpu_times()[:2])) + 60,) * 2)
+            assert list(pool.map(upload, [large] * 4 + [larger])) == [200] * 4 + [413]
+        assert [upload(small.ljust(limits.UPLOAD_BYTES + more, b"\0")) for more in (0, 1)] == [200, 413]
+        for name, most in (
+            ("q", lambda more: "犬" * (limits.QUERY + more)),
+            ("k", lambda more: limits.HITS + more),
+            ("offset", lambda more: 9999 + more),
+            ("user", lambda more: "u" * (limits.NAME + more)),
+            ("where", lambda more: [f"brand={n}" for n in range(limits.FILTERS + more)]),
+        ):
+            answers = [server.get("/search", params={"q": "a", name: most(more)}) for more in (0, 1)]
+            assert [answer.status_code for answer in answers] == [200, 422]
