@@ -129,7 +129,7 @@ class Index:
 
         with self.folder.writing():
             number = self.folder.generation_numbers()[-1] if generation is None else generation
-            return republish(Generation(self.folder, number)).number
+            return republish(Generation(self.folder, number), self.folder.manifest().history).number
 
     def rollback(self) -> int:
         """Go back to the generation that was live before, and return its number."""

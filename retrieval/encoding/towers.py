@@ -27,11 +27,8 @@ class PictureTower(nn.Module):
         self.std = nn.Buffer(255 * torch.tensor(std))
 
     def forward(self, pixels: Tensor) -> Tensor:  # uint8 [pictures, height, width, 3]
-        features = self.visual(self.normalised(pixels))
+        features = self.visual(((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2))
         return features[0] if isinstance(features, tuple) else features
-
-    def normalised(self, pixels: Tensor) -> Tensor:
-        return ((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2)
 
 
 class TextTower(nn.Module):

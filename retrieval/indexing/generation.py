@@ -123,9 +123,9 @@ class Generation:
 
     def find(self, picture: str) -> Place | None:
         """None if it is unknown or down."""
-        ids = self.points["id"]  # a polars expression would take ten times as long
+        ids = self.points["id"]  # a polars expression is slow for one id
         row = bisect_left(range(len(ids)), picture, key=ids.item)
-        place = Place(*self.points.row(min(row, len(ids) - 1)))
+        place = Place(**self.points.row(min(row, len(ids) - 1), named=True))
         return place if place.id == picture and not place.down else None
 
     def down(self, part: int) -> list[int]:

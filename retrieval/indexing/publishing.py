@@ -130,11 +130,9 @@ def is_whole(generation: Generation) -> bool:
     return True
 
 
-def republish(generation: Generation, history: list[int] | None = None) -> Generation:
+def republish(generation: Generation, history: list[int]) -> Generation:
     """Make a generation from earlier live, after those in `history`. If its points are lost, a copy goes live."""
-    earlier = [
-        n for n in (generation.folder.manifest().history if history is None else history) if n != generation.number
-    ]
+    earlier = [number for number in history if number != generation.number]
     return publish(generation if is_whole(generation) else with_model(generation, generation.model), earlier)
 
 
