@@ -159,8 +159,10 @@ class Index:
                 try:
                     ranker = Ranker(Generation(self.folder, live))
                 except PartMissing:
-                    log.warning("The vectors of generation %d are lost; writing them again from the features.", live)
-                    ranker = Ranker(Generation(self.folder, self.publish(live)))
+                    from retrieval.indexing.publishing import private_ranker
+
+                    log.warning("The vectors of generation %d are lost; `clicksight index` writes them again.", live)
+                    ranker = private_ranker(Generation(self.folder, live))
                 same = self._loaded and self._loaded[1].backbone == ranker.model.backbone
                 self._loaded = ranker, self._loaded[1] if self._loaded and same else CpuEncoder(ranker.model.backbone)
                 self._version = ranker.generation.number, *version[1:]

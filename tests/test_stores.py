@@ -1,9 +1,11 @@
 """One suite for every store: embedded, qdrant-client's local mode, and a real server when QDRANT_URL is set."""
 
 import os
+import shutil
 from contextlib import nullcontext
 
 import numpy as np
+import polars as pl
 import pytest
 from qdrant_client import QdrantClient, models
 from qdrant_client.http.exceptions import UnexpectedResponse
@@ -161,3 +163,21 @@ def test_a_large_shard_finds_nearly_all_through_its_graph(tmp_path, monkeypatch)
         assert (found[:, :, None] == np.argsort(-scores)[:, None, :10]).any(axis=2).mean() > 0.97
         assert np.allclose([[s for s, _ in own] for own in answers], np.take_along_axis(scores, found, 1), atol=0.002)
     assert part.search([Request(vectors[0], {7: 1}, 10, [["none"]])]) == [[]]
+
+
+def test_a_search_on_an_old_copy_leaves_the_live_index_alone(url, index, shop, tmp_path):
+    index.update(qdrant=url)
+    old = shutil.copytree(index.folder.path, tmp_path / "old", ignore=shutil.ignore_patterns("shards", "readers"))
+    for price in range(7):
+        pl.read_csv(shop.catalog).with_columns(price=price).write_csv(tmp_path / "c.csv")
+        index.update(catalog=tmp_path / "c.csv")
+
+    def state():
+        client = server.connect(url) if url else None
+        on_server = client and (client.get_collections(), client.get_aliases())
+        return on_server, (old / "clicksight-index.json").read_text(), sorted(old.glob("generations/*"))
+
+    before = state()
+    assert ids(Index.open(old).search("red ball")) == ids(index.search("red ball"))
+    assert state() == before
+    index.folder.store(url).keep_only(set())

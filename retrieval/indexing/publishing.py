@@ -1,11 +1,15 @@
 """Writes generations, makes them live, and clears away old ones. The caller holds the index's lock."""
 
 import json
+import shutil
+import tempfile
 import uuid
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -18,9 +22,10 @@ from retrieval.indexing.generation import RECORD, TABLE, TITLE_TERMS, Generation
 from retrieval.matching import TitleTerms, title_vector
 from retrieval.model import Model
 from retrieval.progress import progress
-from retrieval.ranking import payload
+from retrieval.ranking import Ranker, payload
 from retrieval.reading.amounts import notation_of
 from retrieval.stores.contract import PartMissing, Point, Store
+from retrieval.stores.embedded import EmbeddedStore
 
 KEPT = 5  # generations to roll back to, the live one included; and as many of the newest, live or not
 CONTENT = ("id", "key", "title", "title_language", "rows")  # all that a picture's point is made from
@@ -118,6 +123,20 @@ def write_part(
     name = uuid.uuid4().hex[:12]
     store.write(name, model.width, len(table), batches())
     return name
+
+
+def private_ranker(generation: Generation) -> Ranker:
+    """For a reader that misses its vectors. It may hold an old copy of the index, so it changes nothing."""
+    scratch, model = Path(tempfile.mkdtemp(prefix="clicksight-")), generation.model
+    store, features = EmbeddedStore(scratch), generation.folder.picture_features(model.backbone)
+    table = generation.columns().sort(pl.col("point").is_null(), "point", maintain_order=True)
+    generation.points = generation.points.drop("point", "part").join(
+        table.select("id", point=pl.int_range(pl.len()), part=0), on="id", maintain_order="left"
+    )
+    part = write_part(store, table, model, features, generation.record.notations or {})
+    ranker = Ranker(generation, model, [store.open(part, generation.down(0))])
+    weakref.finalize(ranker, shutil.rmtree, scratch, ignore_errors=True)
+    return ranker
 
 
 def is_whole(generation: Generation) -> bool:
