@@ -70,6 +70,7 @@ class Layout:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     keeps_others: bool = False
+    never: tuple[str, ...] = ()  # usual names that mean something else in this kind of table
 
     def locate(self, header: list[str]) -> dict[str, int]:
         """Where each of this layout's columns is."""
@@ -78,7 +79,7 @@ class Layout:
         columns, given = self.required + self.optional, _naming.get() or _Naming({})
         named = [(column, given.names[column]) for column in columns if column in given.names]
         usual = [(column, name) for column in columns for name in (column, *SYNONYMS.get(column, "").split())]
-        for column, name in named + usual:
+        for column, name in named + [pair for pair in usual if pair[1] not in self.never]:
             if column not in found and (name := _plain(name)) in plain and plain.index(name) not in found.values():
                 found[column] = plain.index(name)
                 if name == _plain(given.names.get(column, "")):

@@ -9,7 +9,7 @@ from retrieval.errors import InputError
 from retrieval.reading.names import Names
 from retrieval.reading.tables import LINE, Layout, read_header, read_table, tidy
 
-_CATALOGUE = Layout("a catalogue", ("image",), ("title", "language"), keeps_others=True)
+_CATALOGUE = Layout("a catalogue", ("image",), ("title", "language"), keeps_others=True, never=("description",))
 _TITLES = Layout("a title file", ("image", "title"), ("language",))
 CATALOGUE_SCHEMA = pl.Schema(
     {"picture": pl.Int64(), "title": pl.String(), "language": pl.String(), "rows": pl.List(pl.String)}
