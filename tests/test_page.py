@@ -71,8 +71,10 @@ def test_search_open_and_go_on_by_keyboard(page, server, store_front):
 def test_filters_are_in_the_address_and_can_leave_nothing(page, server):
     page.goto(f"{server.url}/?q=ball")
     page.get_by_label(re.compile("^acme")).check()
-    page.get_by_label("price up to").fill("13")
-    page.keyboard.press("Enter")
+    shows(page, server.ids("ball", k=48, where="brand=acme"))
+    page.get_by_label("price from").click()
+    page.keyboard.press("Tab")
+    page.keyboard.type("13\n")
     shows(page, hits := server.ids("ball", where=["brand=acme", "price<=13"]))
     page.reload()
     shows(page, hits)

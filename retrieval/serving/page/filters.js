@@ -23,7 +23,7 @@ export function drawFilters(fields, counts, where, change) {
       ariaLabel: `${field.name} ${end ? "up to" : "from"}`,
     });
     const apply = () => change((condition) => condition.startsWith(name), input.value.trim() && name + input.value.trim());
-    input.onkeydown = (event) => event.key === "Enter" && apply();
+    input.addEventListener("keydown", (event) => event.key === "Enter" && apply());
     input.onblur = () => setTimeout(() => input.isConnected && input.value.trim() !== settled && apply());
     return input;
   }
