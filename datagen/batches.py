@@ -27,7 +27,7 @@ class Batches:
     def draw(self, size: int, random: np.random.Generator) -> Batch:
         cells = np.unique(np.searchsorted(self._ladder, random.random(size) * self._ladder[-1]))
         texts, positives = self._cells.row[cells], self._cells.col[cells]
-        passed = self._pairs.passed_over[texts]
+        passed = self._pairs.skips[texts]
         extra = random.permutation(passed.indices)[: size // 4]
         pictures, places = np.unique(np.concatenate([positives, extra]), return_inverse=True)
         allowed = self._negatives.allowed(self._pairs.task, self._rule, texts, pictures)

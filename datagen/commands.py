@@ -10,11 +10,11 @@ from datagen.examples import gather
 from datagen.negatives import DEFAULT_RULE, Rule
 from datagen.sets import QUERY, TITLE
 from datagen.triplets import write_triplets
-from retrieval.console import ColumnOption, IndexOption, JsonOption, column_names, print_json
-from retrieval.index import Index
-from retrieval.indexing.generation import Generation
-from retrieval.reading.times import moment_of
-from retrieval.writing import check_output
+from retrieval.commands.console import ColumnOption, IndexOption, JsonOption, column_names, print_json
+from retrieval.files.times import moment_of
+from retrieval.files.writing import check_output
+from retrieval.index.generation import Generation
+from retrieval.search.index import Index
 
 
 @Parameter(name="*")

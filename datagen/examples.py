@@ -8,12 +8,12 @@ import polars as pl
 
 from datagen.robots import without_robots
 from datagen.sets import Pairs, query_set, title_set
-from retrieval.clicks.reading import clicked_searches
-from retrieval.indexing.generation import Generation
+from retrieval.catalog.titles import read_titles
+from retrieval.events.logs import read_logs
+from retrieval.events.recorded import clicked_searches
+from retrieval.files.tables import naming
+from retrieval.index.generation import Generation
 from retrieval.progress import log
-from retrieval.reading.logs import read_logs
-from retrieval.reading.tables import naming
-from retrieval.reading.titles import read_titles
 
 Files = Sequence[str | Path] | str | Path
 

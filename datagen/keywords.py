@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from retrieval.errors import InputError
-from retrieval.reading.items import Item, keyword_key
+from retrieval.keywords.items import Item, keyword_key
 
 FEW = 50  # keywords in a language
 _HELD_OUT, _MOST_HELD_OUT = 0.08, 400  # a share of the items; and items for each language, on average

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from datagen.sets import Pairs, title_set
-from retrieval.terms import terms, words_of
+from retrieval.terms.words import terms, words_of
 
 PHRASE = "phrase"
 _MOST, _COMMON = 300, 0.01  # phrases; the share of pictures that a word must describe

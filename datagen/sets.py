@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from datagen.clicks import weigh_clicks
+from datagen.click_model import weigh_clicks
 from datagen.splits import Split, split_of_picture, split_of_text
-from retrieval.languages import fill_languages
-from retrieval.terms import terms
+from retrieval.terms.languages import fill_languages
+from retrieval.terms.words import terms
 
 QUERY, TITLE = "query", "title"
 _RIGHT, _WRONG = 0.5, 0.2  # chances from which a clicked result is a positive, and up to which one is passed over
@@ -25,7 +25,7 @@ class Pairs:
     languages: list[str]
     terms: list[tuple[str, ...]]
     positives: sparse.csr_array  # [texts, pictures], weights up to 1
-    passed_over: sparse.csr_array  # [texts, pictures], shown to enough people who did not choose them
+    skips: sparse.csr_array  # [texts, pictures], shown to enough people who did not choose them
     clicked: sparse.csr_array  # [texts, pictures], for the query set: all clicks, however doubtful
     looks: sparse.csr_array  # [texts, pictures], for the query set: how often each was looked at
 
@@ -43,7 +43,7 @@ class Pairs:
             [self.languages[row] for row in rows],
             [self.terms[row] for row in rows],
             positives[rows],
-            self.passed_over[rows],
+            self.skips[rows],
             self.clicked[rows],
             self.looks[rows],
         )
@@ -57,7 +57,7 @@ def query_set(rows: pl.DataFrame, pictures: int) -> Pairs:
         table,
         pictures,
         positives=pl.col("chance") * ((pl.col("clicks") > 0) & (pl.col("chance") >= _RIGHT)),
-        passed_over=pl.col("chance") <= _WRONG,
+        skips=pl.col("chance") <= _WRONG,
         clicked=pl.col("clicks"),
         looks=pl.col("looks"),
     )
@@ -67,7 +67,7 @@ def title_set(rows: pl.DataFrame, pictures: int) -> Pairs:
     """From picture, text and language."""
     table = _with_languages(rows, "text").unique(maintain_order=True)
     nothing = pl.lit(0)
-    return _pairs(TITLE, table, pictures, positives=pl.lit(1), passed_over=nothing, clicked=nothing, looks=nothing)
+    return _pairs(TITLE, table, pictures, positives=pl.lit(1), skips=nothing, clicked=nothing, looks=nothing)
 
 
 def divide(pairs: Pairs, content_keys: Sequence[str]) -> dict[Split, Pairs]:

@@ -9,13 +9,13 @@ import polars as pl
 from datagen.examples import Examples
 from datagen.negatives import Negatives, Rule
 from datagen.sets import Pairs, divide
-from retrieval.encoding.encoder import bulk_encoder
+from retrieval.encoders.encoder import bulk_encoder
 from retrieval.errors import InputError
-from retrieval.indexing.features import text_features
-from retrieval.indexing.generation import Generation
-from retrieval.model import Model
+from retrieval.files.writing import check_table_path, write_table
+from retrieval.index.features import text_features
+from retrieval.index.generation import Generation
+from retrieval.model.model import Model
 from retrieval.progress import progress
-from retrieval.writing import check_table_path, write_table
 
 NEGATIVES = 3
 POOL = 10_000  # pictures that a text's negatives are chosen from, so that time grows with the texts alone

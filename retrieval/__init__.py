@@ -10,14 +10,14 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from retrieval.errors import IndexBusy, InputError
-    from retrieval.index import Index
     from retrieval.keywords.suggesting import Keywords
-    from retrieval.ranking import Hit
+    from retrieval.search.index import Index
+    from retrieval.search.ranking import Hit
 
 __all__ = ["Hit", "Index", "IndexBusy", "InputError", "Keywords"]
 _HOMES = {
-    "Hit": "ranking",
-    "Index": "index",
+    "Hit": "search.ranking",
+    "Index": "search.index",
     "IndexBusy": "errors",
     "InputError": "errors",
     "Keywords": "keywords.suggesting",

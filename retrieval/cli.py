@@ -9,25 +9,25 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from retrieval.console import printable
+from retrieval.commands.console import printable
 from retrieval.errors import InputError
 
 _COMMANDS = {
-    "index": ("retrieval.commands:index", "Bring the index up to date with a folder of pictures."),
-    "search": ("retrieval.commands:search", "Find pictures by text, by picture, or both."),
-    "serve": ("retrieval.serving.commands:serve", "Run the HTTP API and the search page."),
+    "index": ("retrieval.commands.index:index", "Bring the index up to date with a folder of pictures."),
+    "search": ("retrieval.commands.index:search", "Find pictures by text, by picture, or both."),
+    "serve": ("retrieval.commands.serve:serve", "Run the HTTP API and the search page."),
     "train": ("training.commands:train", "Learn from clicks and titles; publish if search gets better."),
-    "eval": ("retrieval.evaluation.commands:evaluate", "Score and compare on judgments, captions or a log."),
+    "eval": ("retrieval.commands.evaluation:evaluate", "Score and compare on judgments, captions or a log."),
     "triplets": ("datagen.commands:triplets", "Write the training set, with its hard negatives."),
-    "status": ("retrieval.commands:status", "List the generations."),
-    "publish": ("retrieval.commands:publish", "Make a generation live."),
-    "rollback": ("retrieval.commands:rollback", "Go back one generation."),
-    "remove": ("retrieval.commands:remove", "Take pictures down, at once and for good."),
-    "clicks export": ("retrieval.clicks.commands:export", "Write them as a search log."),
-    "clicks erase": ("retrieval.clicks.commands:erase", "Erase a user's, or old ones."),
+    "status": ("retrieval.commands.index:status", "List the generations."),
+    "publish": ("retrieval.commands.index:publish", "Make a generation live."),
+    "rollback": ("retrieval.commands.index:rollback", "Go back one generation."),
+    "remove": ("retrieval.commands.index:remove", "Take pictures down, at once and for good."),
+    "clicks export": ("retrieval.commands.events:export", "Write them as a search log."),
+    "clicks erase": ("retrieval.commands.events:erase", "Erase a user's, or old ones."),
     "keywords train": ("training.keywords.commands:train", "Learn from items that have keywords."),
-    "keywords suggest": ("retrieval.keywords.commands:suggest", "Suggest keywords for titles and pictures."),
-    "keywords eval": ("retrieval.keywords.commands:evaluate", "Score suggestions, before and after training."),
+    "keywords suggest": ("retrieval.commands.keywords:suggest", "Suggest keywords for titles and pictures."),
+    "keywords eval": ("retrieval.commands.keywords:evaluate", "Score suggestions, before and after training."),
     "demo": ("training.commands:demo", "Run the whole loop on sample pictures."),
 }
 _GROUPS = {

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from retrieval.reading import rows
+from retrieval.files import rows
 from retrieval.serving import limits
 from tests.server import serving
 
@@ -22,9 +22,9 @@ CAPPED = """
 import resource, sys
 from pathlib import Path
 from retrieval import InputError
-from retrieval.reading.logs import read_logs
-from retrieval.reading.names import Names
-from retrieval.reading.pictures import Framing, Unreadable, read_pixels
+from retrieval.events.logs import read_logs
+from retrieval.catalog.names import Names
+from retrieval.files.pictures import Framing, Unreadable, read_pixels
 used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (used + int(sys.argv[1]) * 10**6,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from retrieval import Index, Keywords
 from retrieval.cli import main
-from retrieval.encoding.backbones import find_backbone, runtime_folder
-from retrieval.encoding.encoder import CpuEncoder
-from retrieval.encoding.excerpts import excerpt_for
-from retrieval.encoding.samples import probe_texts
+from retrieval.encoders.backbones import find_backbone, runtime_folder
+from retrieval.encoders.encoder import CpuEncoder
+from retrieval.encoders.lazy_tokenizer import lazy_tokenizer_for
+from retrieval.encoders.samples import probe_texts
+from retrieval.keywords.items import read_items
 from retrieval.keywords.scoring import score
-from retrieval.reading.items import read_items
 from tests.server import serving
 from tests.shop import ids
 from training import KeywordSettings, train_keywords
@@ -72,8 +72,8 @@ def test_the_default_runtime_agrees_with_open_clip(default, demo):
     import torch
     from open_clip.tokenizer import HFTokenizer
 
-    from retrieval.encoding.accelerated import TorchEncoder
-    from retrieval.encoding.weights import fetch
+    from retrieval.encoders.accelerated import TorchEncoder
+    from retrieval.encoders.weights import fetch
 
     texts = [*probe_texts()[100:], "MEN'S t_shirt, 50% off!", "🐕", "kx240", " ".join(probe_texts()[70:90])]
     stock = HFTokenizer(str(fetch(default.backbone.name).folder), 64, "canonicalize", pad_token="<pad>")
@@ -92,7 +92,10 @@ def test_the_default_runtime_agrees_with_open_clip(default, demo):
 )
 def test_an_excerpt_of_the_tokenizer_reads_as_the_whole(default, text):
     file = runtime_folder(default.backbone) / "texts.json"
-    whole, excerpt = default.tokenizers["texts"].load().encode(text).ids, excerpt_for(text, file).encode(text).ids
+    whole, excerpt = (
+        default.tokenizers["texts"].load().encode(text).ids,
+        lazy_tokenizer_for(text, file).encode(text).ids,
+    )
     assert excerpt[: min(len(whole), 63)] == whole[:63]
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from datagen.commands import Data
-from retrieval.console import IndexOption, JsonOption, column_names, print_json, print_table
-from retrieval.index import Index
-from retrieval.serving.commands import serve
+from retrieval.commands.console import IndexOption, JsonOption, column_names, print_json, print_table
+from retrieval.commands.serve import serve
+from retrieval.search.index import Index
 from training.settings import Settings
 
 if TYPE_CHECKING:

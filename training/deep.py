@@ -13,19 +13,19 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from datagen.batches import Batches
-from retrieval.durable import staged
-from retrieval.encoding.backbones import fingerprint_of
-from retrieval.encoding.encoder import PICTURES, TEXTS, CpuEncoder, accelerator
-from retrieval.encoding.towers import load_towers
-from retrieval.encoding.weights import fetch
+from retrieval.encoders.backbones import fingerprint_of
+from retrieval.encoders.encoder import PICTURES, TEXTS, CpuEncoder, accelerator
+from retrieval.encoders.towers import load_towers
+from retrieval.encoders.weights import fetch
 from retrieval.errors import InputError
-from retrieval.heads import WEIGHTS, head
-from retrieval.model import Model
+from retrieval.files.durable import staged
+from retrieval.files.pictures import Unreadable, read_pixels
+from retrieval.model.heads import WEIGHTS, head
+from retrieval.model.model import Model
 from retrieval.progress import log, progress
-from retrieval.reading.pictures import Unreadable, read_pixels
 from training.adapters import AdaptedTower
+from training.data import TrainingData
 from training.loop import batch_loss
-from training.material import Material
 from training.settings import Recipe, Settings
 
 CHECKPOINT = "deep-checkpoint.safetensors"
@@ -35,7 +35,7 @@ _SAVE_EVERY = 30  # seconds
 
 
 def tune_backbone(
-    material: Material,
+    material: TrainingData,
     start: Model,
     files: Sequence[Path],
     recipe: Recipe,

@@ -11,19 +11,19 @@ from datagen.examples import Counts, Examples, Files, gather
 from datagen.negatives import RULES, Rule
 from datagen.sets import QUERY
 from datagen.splits import Split
-from retrieval.encoding.backbones import Backbone
+from retrieval.encoders.backbones import Backbone
 from retrieval.errors import InputError
-from retrieval.index import Index
-from retrieval.indexing.generation import Generation
-from retrieval.indexing.publishing import clear_old, with_model
-from retrieval.indexing.publishing import publish as make_live
-from retrieval.model import SEARCH_MODEL, Model
-from retrieval.reading.times import moment_of
+from retrieval.files.times import moment_of
+from retrieval.index.generation import Generation
+from retrieval.index.publishing import clear_old, with_model
+from retrieval.index.publishing import publish as make_live
+from retrieval.model.model import SEARCH_MODEL, Model
+from retrieval.search.index import Index
+from training.data import ENOUGH, Parts, TrainingData, load_data, split_examples
 from training.deep import CHECKPOINT, tune_backbone
-from training.material import ENOUGH, Material, Parts, load_material, split_examples
+from training.gate import Decision, Row, judge
 from training.settings import Settings
 from training.tuning import best_model
-from training.verdict import Row, Verdict, judge
 
 
 @dataclass(frozen=True)
@@ -90,13 +90,13 @@ def train(
 
 def _learn(
     live: Generation, examples: Examples, parts: Parts, deciding: str, settings: Settings, deadline: float
-) -> tuple[Model, Verdict, dict[str, Any]]:
-    materials: dict[str, Material] = {}
+) -> tuple[Model, Decision, dict[str, Any]]:
+    materials: dict[str, TrainingData] = {}
 
-    def material_of(backbone: Backbone, splits: Iterable[Split] = (Split.TUNE, Split.CHECK)) -> Material:
+    def material_of(backbone: Backbone, splits: Iterable[Split] = (Split.TUNE, Split.CHECK)) -> TrainingData:
         if backbone.fingerprint not in materials:
             needed = [{split: part[split] for split in splits} for part in parts]
-            materials[backbone.fingerprint] = load_material(live, backbone, examples, needed, deciding)
+            materials[backbone.fingerprint] = load_data(live, backbone, examples, needed, deciding)
         return materials[backbone.fingerprint]
 
     material = material_of(live.model.backbone.untuned() if settings.deep else live.model.backbone, Split)

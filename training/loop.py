@@ -11,11 +11,11 @@ from torch import Tensor
 from datagen.batches import Batch, Batches
 from datagen.negatives import Negatives
 from datagen.sets import Pairs
-from retrieval.heads import head
-from training.descent import Schedule, descend
+from retrieval.model.heads import head
 from training.losses import info_nce, positive_aware_triplet, triplet
 from training.mining import hardest
 from training.settings import Recipe
+from training.trainer import Schedule, optimise
 
 Heads = dict[str, dict[str, Tensor]]  # by tower
 _CHECKS = 8
@@ -69,7 +69,7 @@ def fit_heads(
 
     losses = (torch.stack(list(map(loss, tasks, streams))).mean() for _ in range(steps))
     weights = {f"{tower}.{name}": weight for tower in heads for name, weight in heads[tower].items()}
-    return descend(weights, losses, Schedule(steps, recipe.rate, recipe.decay, _CHECKS), judge)
+    return optimise(weights, losses, Schedule(steps, recipe.rate, recipe.decay, _CHECKS), judge)
 
 
 def _new_heads(

@@ -39,4 +39,4 @@ class Settings:
     deep_steps: int | None = None  # by default, four passes over the data
     tasks: tuple[str, ...] = (QUERY, TITLE)
     recipe: dict[str, Any] = field(default_factory=dict)  # fields of Recipe to fix
-    mix: dict[str, float] = field(default_factory=dict)  # fields of retrieval.model.Mix to fix
+    mix: dict[str, float] = field(default_factory=dict)  # fields of retrieval.model.model.FusionWeights to fix

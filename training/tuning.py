@@ -9,15 +9,15 @@ import numpy as np
 
 from datagen.phrases import PHRASE
 from datagen.sets import QUERY
-from retrieval.encoding.encoder import accelerator
-from retrieval.encoding.samples import probe_texts
-from retrieval.model import TITLE_WEIGHT, Mix, Model, known_ids, text_id
+from retrieval.encoders.encoder import accelerator
+from retrieval.encoders.samples import probe_texts
+from retrieval.model.model import TITLE_WEIGHT, FusionWeights, Model, known_ids, text_id
 from retrieval.progress import log
-from training.links import fit_links
+from training.data import ENOUGH, TrainingData
+from training.evaluator import LEAST_AGREEMENT, agreement
+from training.expansion import fit_links
 from training.loop import fit_heads
-from training.material import ENOUGH, Material
 from training.settings import Recipe, Settings
-from training.validation import LEAST_AGREEMENT, agreement
 
 _WORTH_IT = 0.001  # of nDCG; a smaller gain is no reason to leave the more cautious setting
 _HUB_TEXTS, _HUB_LANGUAGES = 16_384, 8  # in all; no language takes more than half
@@ -41,7 +41,7 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
 )
 
 
-def best_model(material: Material, settings: Settings, deadline: float) -> tuple[Model, Recipe, int, float]:
+def best_model(material: TrainingData, settings: Settings, deadline: float) -> tuple[Model, Recipe, int, float]:
     """Vary the default recipe while time lasts. Also return the best recipe, how many were tried, and its score."""
     start = _without_heads(material, settings.seed)
     tasks = {f"{task.pairs.task}_rule" for task in material.tasks}
@@ -67,7 +67,7 @@ def best_model(material: Material, settings: Settings, deadline: float) -> tuple
     return best, recipe, tried, best_score
 
 
-def _without_heads(material: Material, seed: int) -> Model:
+def _without_heads(material: TrainingData, seed: int) -> Model:
     """The parts of a model that do not depend on the recipe."""
     sets, random = [task.pairs for task in material.tasks], np.random.default_rng(seed)
     texts = [text for pairs in sets for text in zip(pairs.terms, pairs.languages, strict=True)]
@@ -84,14 +84,14 @@ def _without_heads(material: Material, seed: int) -> Model:
         own = [task.features[np.equal(task.pairs.languages, language)] for task in material.tasks]
         most = _HUB_TEXTS // max(2, len(main)) // sum(map(bool, map(len, own)))
         tensors[f"hub_texts.{number}"] = np.concatenate([random.permutation(features)[:most] for features in own])
-    return Model(material.backbone, Mix(), tensors, languages, [material.deciding], material.until)
+    return Model(material.backbone, FusionWeights(), tensors, languages, [material.deciding], material.until)
 
 
-def _fit(material: Material, start: Model, recipe: Recipe, seed: int) -> Model:
+def _fit(material: TrainingData, start: Model, recipe: Recipe, seed: int) -> Model:
     light = {name: tensor for name, tensor in start.tensors.items() if not name.startswith("hub_texts")}
 
     def judge(heads: dict[str, np.ndarray]) -> float:
-        model = replace(start, mix=Mix(strength=0.15, tolerance=0.5), tensors=light | heads)
+        model = replace(start, mix=FusionWeights(strength=0.15, tolerance=0.5), tensors=light | heads)
         return _objective(material, model, titles=False)
 
     pictures, device = material.catalogue.features, accelerator() or "cpu"
@@ -99,7 +99,9 @@ def _fit(material: Material, start: Model, recipe: Recipe, seed: int) -> Model:
     return replace(start, tensors=start.tensors | heads)
 
 
-def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: Mix | None) -> tuple[Model, float]:
+def _tune_mix(
+    material: TrainingData, model: Model, fixed: dict[str, float], start: FusionWeights | None
+) -> tuple[Model, float]:
     """One setting at a time. The picture side is chosen without titles, to suit pictures that lack them too."""
     model = replace(model, mix=replace(start or model.mix, **fixed))
     board, probes = material.tune[material.deciding], (probe_texts(), material.probes)
@@ -126,7 +128,7 @@ def _tune_mix(material: Material, model: Model, fixed: dict[str, float], start: 
     return model, (_objective(material, model, titles=False) + _objective(material, model, titles=True)) / 2
 
 
-def _objective(material: Material, model: Model, titles: bool) -> float:
+def _objective(material: TrainingData, model: Model, titles: bool) -> float:
     boards = {task: board for task, board in material.tune.items() if len(board.pairs) >= ENOUGH}
     weights = [1 if task in (material.deciding, PHRASE) else _OTHER_TASK for task in boards]
     return float(np.average([board.quality(model, titles).mean() for board in boards.values()], weights=weights))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from retrieval.evaluation.judgments import Judged
 from retrieval.evaluation.metrics import METRICS, NDCG, Estimate, score
 from retrieval.evaluation.systems import Hits, System
-from retrieval.reading.judgments import Judged
-from retrieval.terms import terms
+from retrieval.terms.words import terms
 
 _LENGTHS = ((2, "1-2 terms"), (4, "3-4 terms"), (8, "5-8 terms"), (np.inf, "9+ terms"))
 

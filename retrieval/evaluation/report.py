@@ -8,10 +8,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from retrieval.durable import staged
 from retrieval.evaluation.comparison import Comparison, Result
 from retrieval.evaluation.metrics import METRICS, NDCG
-from retrieval.reading.pictures import Unreadable, read_preview
+from retrieval.files.durable import staged
+from retrieval.files.pictures import Unreadable, read_preview
 
 _QUERIES, _HITS, _SIDE = 6, 5, 224
 

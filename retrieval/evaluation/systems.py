@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from retrieval.encoding.encoder import CpuEncoder
+from retrieval.encoders.encoder import CpuEncoder
 from retrieval.errors import InputError
+from retrieval.evaluation.judgments import Judged
 from retrieval.evaluation.metrics import DEPTH
-from retrieval.indexing.features import text_features
-from retrieval.indexing.generation import Generation
-from retrieval.indexing.intake import complete_features
-from retrieval.indexing.publishing import write_part
-from retrieval.matching import term_ids
-from retrieval.model import Model
+from retrieval.evaluation.trec import read_run
+from retrieval.index.features import text_features
+from retrieval.index.generation import Generation
+from retrieval.index.ingest import complete_features
+from retrieval.index.publishing import write_part
+from retrieval.index.stores.contract import PartMissing
+from retrieval.index.stores.embedded import EmbeddedStore
+from retrieval.model.matching import term_ids
+from retrieval.model.model import Model
 from retrieval.progress import progress
-from retrieval.ranking import Ranker
-from retrieval.reading.judgments import Judged
-from retrieval.reading.trec import read_run
-from retrieval.stores.contract import PartMissing
-from retrieval.stores.embedded import EmbeddedStore
-from retrieval.terms import terms
+from retrieval.search.ranking import Ranker
+from retrieval.terms.words import terms
 
 Hits = list[tuple[str, float]]
 

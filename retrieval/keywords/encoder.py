@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from retrieval.encoding.cache import prepared
-from retrieval.encoding.encoder import encode_texts
-from retrieval.encoding.sessions import Sessions
-from retrieval.encoding.tokens import Tokenising, Tokenizer
+from retrieval.encoders.cache import prepared
+from retrieval.encoders.encoder import encode_texts
+from retrieval.encoders.sessions import Sessions
+from retrieval.encoders.tokens import Tokenising, Tokenizer
 from retrieval.keywords.model import Base, KeywordModel
 
 TOWER = "twin"

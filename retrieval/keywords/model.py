@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from retrieval.keywords.vocabulary import Examples, Vocabulary
-from retrieval.model_folder import ModelKind
+from retrieval.model.folder import ModelKind
 
 KEYWORD_MODEL = ModelKind("clicksight_keywords_format", 1, "clicksight keywords train --out")
 DEFAULT_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -6,8 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from retrieval.durable import staged
 from retrieval.errors import InputError
+from retrieval.files.durable import staged
 
 _FORMATS = (".png", ".svg", ".pdf")
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from retrieval.errors import InputError
+from retrieval.keywords.items import Item, keyword_key
 from retrieval.keywords.suggesting import Keywords
-from retrieval.reading.items import Item, keyword_key
 
 TOP = 10
 THRESHOLDS = np.arange(100) / 100

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from retrieval.encoding.encoder import CpuEncoder
+from retrieval.encoders.encoder import CpuEncoder
 from retrieval.errors import InputError
-from retrieval.index import Index, clean_query, feature_of
 from retrieval.keywords.encoder import TwinEncoder
+from retrieval.keywords.items import Item, keyword_key, read_vocabulary
 from retrieval.keywords.model import ITEM, KEYWORD, TWINS_ALONE, KeywordModel
-from retrieval.keywords.sight import PICTURE_THRESHOLD, Sight, with_picture
 from retrieval.keywords.vocabulary import Vocabulary, logits_of
-from retrieval.languages import SURE, language_code, language_odds
-from retrieval.ranking import Ranker
-from retrieval.reading.items import Item, keyword_key, read_vocabulary
+from retrieval.keywords.zero_shot import PICTURE_THRESHOLD, ZeroShotTagger, with_picture
+from retrieval.search.index import Index, clean_query, feature_of
+from retrieval.search.ranking import Ranker
+from retrieval.terms.languages import SURE, language_code, language_odds
 
 _BATCH = 1024
 _TOKEN_WEIGHT = 3  # of the training items' tokens beside a general detector, in telling the language
@@ -38,7 +38,7 @@ class Suggestions:
 class Seen:
     """A picture's feature, and the space that it lies in."""
 
-    sight: Sight
+    sight: ZeroShotTagger
     feature: np.ndarray
 
 
@@ -46,7 +46,7 @@ class Keywords:
     """A keyword model, ready to answer. Threads may share it."""
 
     def __init__(self, model: KeywordModel, vocabulary: Mapping[str, Sequence[str]] | None = None) -> None:
-        self.model, self.encode, self._sights = model, TwinEncoder(model, ITEM), dict[str, Sight]()
+        self.model, self.encode, self._sights = model, TwinEncoder(model, ITEM), dict[str, ZeroShotTagger]()
         self.vocabularies = model.vocabularies if vocabulary is None else self._replaced(vocabulary)
         self.languages = list(self.vocabularies)
 
@@ -119,7 +119,7 @@ class Keywords:
         """The keywords' vectors are kept for as long as the index's model stays the same."""
         name = ranker.generation.record.model
         if (sight := self._sights.get(name)) is None:
-            sight = Sight(ranker.generation, encoder)
+            sight = ZeroShotTagger(ranker.generation, encoder)
             self._sights = {name: sight}
         return Seen(sight, feature)
 

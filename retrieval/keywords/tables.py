@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from retrieval.index import Index
+from retrieval.keywords.items import Item
 from retrieval.keywords.suggesting import Keywords, Suggestions
 from retrieval.progress import progress
-from retrieval.reading.items import Item
+from retrieval.search.index import Index
 
 SCHEMA = pl.Schema(
     dict.fromkeys(("id", "title", "language"), pl.String())

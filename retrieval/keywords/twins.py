@@ -6,10 +6,10 @@ from shutil import copyfile
 import numpy as np
 import torch
 
-from retrieval.encoding.export import write_text_tower
-from retrieval.encoding.hub import SENTENCE_FILES, SENTENCE_WEIGHTS, TOKENIZER, digest, download
-from retrieval.encoding.tokens import Tokenizer
-from retrieval.encoding.towers import SentenceTower
+from retrieval.encoders.export.towers import write_text_tower
+from retrieval.encoders.hub import SENTENCE_FILES, SENTENCE_WEIGHTS, TOKENIZER, digest, download
+from retrieval.encoders.tokens import Tokenizer
+from retrieval.encoders.towers import SentenceTower
 from retrieval.errors import InputError
 from retrieval.keywords.encoder import TOWER, tokenising
 from retrieval.keywords.model import Base

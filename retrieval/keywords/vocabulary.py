@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from retrieval.reading.items import keyword_key
+from retrieval.keywords.items import keyword_key
 
 EVIDENCE = ("twins", "quoted", "spelled", "neighbours", "tokens")
 WITHOUT_EXAMPLES = 3  # the first so many need no training items

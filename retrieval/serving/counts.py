@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from retrieval.filters import Filters, number_key, value_key
-from retrieval.indexing.generation import Generation
-from retrieval.reading.amounts import amount
+from retrieval.catalog.filters import Filters, number_key, value_key
+from retrieval.files.amounts import amount
+from retrieval.index.generation import Generation
 from retrieval.serving import limits
 
 _TESTS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": operator.lt}

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 import numpy as np
 from cachetools import LRUCache
 
-from retrieval.encoding.encoder import CpuEncoder
-from retrieval.encoding.sessions import CORES
+from retrieval.encoders.encoder import CpuEncoder
+from retrieval.encoders.sessions import CORES
 
 _REMEMBERED = 10_000
 

@@ -8,10 +8,10 @@ from typing import BinaryIO
 
 from cachetools import LRUCache
 
-from retrieval.indexing.features import stream_key
-from retrieval.indexing.generation import Generation, Place
-from retrieval.reading.folders import stamp
-from retrieval.reading.pictures import Unreadable, read_preview
+from retrieval.catalog.folders import stamp
+from retrieval.files.pictures import Unreadable, read_preview
+from retrieval.index.features import stream_key
+from retrieval.index.generation import Generation, Place
 from retrieval.serving.snapshot import NotIndexed
 
 _REMEMBERED_BYTES = 96 << 20

@@ -5,13 +5,13 @@ import time
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from retrieval.serving.following import Follower
+from retrieval.serving.reloader import Reloader
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
 class Metrics:
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, reloader: Reloader) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.requests = Counter("clicksight_requests", "Requests answered.", ["route", "status"], registry=registry)
@@ -23,10 +23,10 @@ class Metrics:
         self.clicks = Counter("clicksight_clicks", "Clicks recorded.", registry=registry)
         self.unrecorded = Counter("clicksight_unrecorded_searches", "Searches the disk refused.", registry=registry)
         Gauge("clicksight_generation", "The generation in use.", registry=registry).set_function(
-            lambda: follower.snapshot.generation.number
+            lambda: reloader.snapshot.generation.number
         )
         Gauge("clicksight_pictures", "Its pictures.", registry=registry).set_function(
-            lambda: follower.snapshot.pictures
+            lambda: reloader.snapshot.pictures
         )
 
 

@@ -15,11 +15,11 @@ from pydantic_core import to_json
 from starlette.datastructures import MultiDict, UploadFile
 from starlette.requests import ClientDisconnect
 
-from retrieval.clicks.journal import UnknownClick
 from retrieval.errors import InputError, StoreDown
+from retrieval.events.journal import UnknownClick
+from retrieval.files.pictures import TooLarge, Unreadable, media_type
 from retrieval.keywords.suggesting import Suggestions
 from retrieval.progress import log
-from retrieval.reading.pictures import TooLarge, Unreadable, media_type
 from retrieval.serving import limits, schemas
 from retrieval.serving.files import open_indexed
 from retrieval.serving.guard import Access, Guard, refusal
@@ -97,7 +97,7 @@ def _search_routes(routes: APIRouter, service: Service) -> None:
 def _picture_routes(routes: APIRouter, service: Service, originals: bool) -> None:
     async def send(request: Request, picture: str, side: int | None) -> Response:
         """Browsers ask again each time, so a picture that is removed goes at once; an unchanged one costs a 304."""
-        snapshot = service.follower.snapshot
+        snapshot = service.reloader.snapshot
         generation, place = snapshot.generation, snapshot.place_of(picture)
         headers = {"etag": f'"{place.key}-{side or 0}"', "cache-control": "private, no-cache"}
         if headers["etag"] in request.headers.get("if-none-match", ""):
@@ -139,9 +139,9 @@ def _server_routes(routes: APIRouter, service: Service) -> None:
     @routes.get("/healthz")
     async def readiness() -> dict[str, Any]:
         """The port opens only once the model is loaded. With a Qdrant server, that must answer too."""
-        generation = service.follower.snapshot.generation
+        generation = service.reloader.snapshot.generation
         if generation.record.qdrant:
-            await service.clicks.run(service.follower.snapshot.ranker.check)
+            await service.clicks.run(service.reloader.snapshot.ranker.check)
         return {"status": "ready", "generation": generation.number}
 
     @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import uvicorn
 
-from retrieval.clicks.journal import Journal
 from retrieval.errors import InputError
-from retrieval.index import Index
+from retrieval.events.journal import Journal
+from retrieval.keywords.items import Item
 from retrieval.keywords.suggesting import Keywords
 from retrieval.progress import log
-from retrieval.reading.items import Item
+from retrieval.search.index import Index
 from retrieval.serving import limits
-from retrieval.serving.following import Follower
 from retrieval.serving.guard import Access, is_loopback
+from retrieval.serving.reloader import Reloader
 from retrieval.serving.routes import make_app
 from retrieval.serving.service import Service
 
@@ -38,10 +38,10 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
     """Serve until SIGINT or SIGTERM."""
     with _bind(host, port, access) as listener:
         journal = _journal(index) if offer.record else None
-        follower = Follower(index, offer.fields)
+        reloader = Reloader(index, offer.fields)
         if offer.keywords:
             next(offer.keywords.suggest_batch([Item("warm")]))
-        service = Service(follower, journal, offer.keywords)
+        service = Service(reloader, journal, offer.keywords)
         root_path = f"/{offer.root_path.strip('/')}".rstrip("/")
         server = uvicorn.Server(
             uvicorn.Config(
@@ -62,12 +62,12 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
             signal.signal(stopping, server.handle_exit)
         stop = threading.Event()
         chore = journal.flush if journal else lambda: None
-        following = threading.Thread(target=follower.follow, args=(stop, chore))
+        following = threading.Thread(target=reloader.follow, args=(stop, chore))
         listener.listen(2048)
         following.start()
         address, port = listener.getsockname()[:2]
         shown = f"[{address}]" if ":" in address else address
-        log.info(f"Serving {follower.snapshot.pictures:,} pictures at http://{shown}:{port}/ (Ctrl-C stops).")
+        log.info(f"Serving {reloader.snapshot.pictures:,} pictures at http://{shown}:{port}/ (Ctrl-C stops).")
         try:
             server.run([listener])
         finally:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from retrieval.ranking import MOST_HITS, Hit
+from retrieval.search.ranking import MOST_HITS, Hit
 from retrieval.serving import limits
 
 Name = Annotated[str, Field(max_length=limits.NAME)]

@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from retrieval.clicks.journal import Journal, UnknownClick
-from retrieval.encoding.sessions import CORES
+from retrieval.encoders.sessions import CORES
 from retrieval.errors import InputError
-from retrieval.index import clean_query
+from retrieval.events.journal import Journal, UnknownClick
+from retrieval.files.pictures import Unreadable
+from retrieval.keywords.items import Item
 from retrieval.keywords.suggesting import Keywords, Suggestions
-from retrieval.reading.items import Item
-from retrieval.reading.pictures import Unreadable
+from retrieval.search.index import clean_query
 from retrieval.serving import limits, schemas
 from retrieval.serving.files import Previews
-from retrieval.serving.following import Follower
 from retrieval.serving.metrics import Metrics
+from retrieval.serving.reloader import Reloader
 from retrieval.serving.snapshot import PUBLIC, Question, Snapshot
 
 Result = TypeVar("Result")
@@ -46,15 +46,15 @@ class Lane:
 
 
 class Service:
-    def __init__(self, follower: Follower, journal: Journal | None, keywords: Keywords | None) -> None:
-        self.follower, self.journal, self._keywords = follower, journal, keywords
-        self.metrics, self.previews = Metrics(follower), Previews()
+    def __init__(self, reloader: Reloader, journal: Journal | None, keywords: Keywords | None) -> None:
+        self.reloader, self.journal, self._keywords = reloader, journal, keywords
+        self.metrics, self.previews = Metrics(reloader), Previews()
         waiting = limits.WAITING_PER_CORE * CORES
         self.queries, self.uploads = Lane(min(waiting, 64), waiting), Lane(CORES, limits.UPLOADS)
         self.pictures, self.clicks = Lane(CORES, limits.REQUESTS // 2), Lane(8, limits.REQUESTS // 2)
 
     async def search(self, asked: schemas.Search, upload: bytes | None = None) -> dict[str, Any]:
-        snapshot, text, end = self.follower.snapshot, clean_query(asked.q), asked.offset + asked.k
+        snapshot, text, end = self.reloader.snapshot, clean_query(asked.q), asked.offset + asked.k
         if not (text or asked.like or upload is not None):
             raise InputError("The query is empty; give `q`, or a picture to search by.")
         if asked.like and upload is not None:
@@ -89,7 +89,7 @@ class Service:
         self.metrics.clicks.inc()
 
     async def suggest(self, item: schemas.Item, upload: bytes | None) -> Suggestions:
-        keywords, snapshot = self._keywords, self.follower.snapshot
+        keywords, snapshot = self._keywords, self.reloader.snapshot
         if keywords is None:
             raise NotOffered("This server suggests no keywords; it must be started with --keywords MODEL.")
         uploaded = None if upload is None else await self.uploads.run(_feature_of_upload, snapshot, upload)
@@ -102,7 +102,7 @@ class Service:
         return await (self.uploads if item.id or upload else self.queries).run(work)
 
     def about(self) -> schemas.About:
-        snapshot = self.follower.snapshot
+        snapshot = self.reloader.snapshot
         fields = [
             schemas.FieldInfo(name=name, values=snapshot.counter.distinct(name), extent=snapshot.counter.extent(name))
             for name in snapshot.fields

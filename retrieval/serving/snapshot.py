@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from cachetools import LRUCache
 
-from retrieval.confidence import confidence
+from retrieval.catalog.filters import Filters, parse_conditions
 from retrieval.errors import InputError
-from retrieval.filters import Filters, parse_conditions
-from retrieval.indexing.generation import Place
-from retrieval.ranking import MOST_HITS, Hit, Ranker
+from retrieval.index.generation import Place
+from retrieval.search.confidence import confidence
+from retrieval.search.ranking import MOST_HITS, Hit, Ranker
 from retrieval.serving.counts import Counter
 from retrieval.serving.encoding import QueryEncoder
 
@@ -123,7 +123,7 @@ class Snapshot:
             found = self.ranker.rank_like(like, depth, question.filters)
         if before is None:
             sure = confidence(self.ranker, text, feature, found) if like is None else None
-            before = Ranking([], 0, sure, bool(text) and self.queries.encoder.cuts(text))
+            before = Ranking([], 0, sure, bool(text) and self.queries.encoder.is_truncated(text))
         first: dict[str, Hit] = {}
         for hit in (*before.hits, *map(self._public, found)):
             first.setdefault(self.place_of(hit.id).key if question.collapse else hit.id, hit)

@@ -11,13 +11,13 @@ import polars as pl
 from datagen.examples import gather
 from retrieval import Index
 from retrieval.evaluation.comparison import Comparison
+from retrieval.evaluation.judgments import read_judged
 from retrieval.evaluation.systems import System
-from retrieval.indexing.generation import Generation
-from retrieval.reading.judgments import read_judged
+from retrieval.index.generation import Generation
 from tests.benchmarks.quality import LOG
 from tests.benchmarks.workspace import main
 from training import Settings
-from training.material import load_material, split_examples
+from training.data import load_data, split_examples
 from training.tuning import best_model
 
 SEEDS = (0, 1, 2)
@@ -62,7 +62,7 @@ def ablation(space):
 
     def material(log=space.data / LOG, tasks=Settings.tasks):
         examples = gather(home, log)
-        return load_material(home, home.model.backbone, examples, *split_examples(examples, tasks))
+        return load_data(home, home.model.backbone, examples, *split_examples(examples, tasks))
 
     def fit(on, **recipe):
         return [best_model(on, Settings(seed=seed, recipe=recipe), deadline=0)[0] for seed in SEEDS]

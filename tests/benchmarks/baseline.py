@@ -5,11 +5,11 @@ import time
 import numpy as np
 import torch
 
-from retrieval.encoding.backbones import DEFAULT, find_backbone
-from retrieval.encoding.encoder import CpuEncoder
-from retrieval.encoding.sessions import onnxruntime
-from retrieval.encoding.towers import load_towers
-from retrieval.encoding.weights import fetch
+from retrieval.encoders.backbones import DEFAULT, find_backbone
+from retrieval.encoders.encoder import CpuEncoder
+from retrieval.encoders.sessions import onnxruntime
+from retrieval.encoders.towers import load_towers
+from retrieval.encoders.weights import fetch
 
 
 class Baseline:

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from sklearn.linear_model import LogisticRegression
 
-from retrieval.confidence import CALIBRATION, chance_of
-from retrieval.encoding.backbones import find_backbone
-from retrieval.encoding.encoder import CpuEncoder
-from retrieval.indexing.features import FeatureStore
-from retrieval.indexing.intake import take_in
-from retrieval.reading.folders import stamp
-from retrieval.terms import terms, words_of
+from retrieval.catalog.folders import stamp
+from retrieval.encoders.backbones import find_backbone
+from retrieval.encoders.encoder import CpuEncoder
+from retrieval.index.features import FeatureStore
+from retrieval.index.ingest import ingest
+from retrieval.search.confidence import CALIBRATION, chance_of
+from retrieval.terms.words import terms, words_of
 from tests.benchmarks.workspace import main, show
 
 PICTURES, TEXTS = 1000, 60
@@ -24,7 +24,7 @@ def collection(space, encoder, folder, table, column):
     names, root, backbone = table["image"].unique().sort(), space.data / folder, encoder.backbone
     files = pl.DataFrame({"id": names, "stamp": [stamp((root / name).stat()) for name in names], "key": None})
     store = FeatureStore(space.kept / "features" / backbone.picture_fingerprint / "pictures", backbone.dimensions)
-    features = store.get(take_in(files, root, backbone, store)[0]["key"].to_list()).astype(np.float32)
+    features = store.get(ingest(files, root, backbone, store)[0]["key"].to_list()).astype(np.float32)
     words = Counter(word for text in table[column] for word in words_of(text, "en") if terms(word) and word.isalpha())
     texts = [*table[column].sample(TEXTS, seed=0), *(word for word, _ in words.most_common(TEXTS))]
     described = table.group_by("image").agg(pl.col(column).str.join(" "))[column]

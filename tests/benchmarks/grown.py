@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from retrieval import Index
-from retrieval.encoding.encoder import unit
-from retrieval.indexing.features import content_key
-from retrieval.indexing.folder import IndexFolder
-from retrieval.indexing.publishing import publish, write_generation
+from retrieval.encoders.encoder import unit
+from retrieval.index.features import content_key
+from retrieval.index.folder import IndexFolder
+from retrieval.index.publishing import publish, write_generation
 
 SPREAD = 0.35  # a grown feature has a cosine of about 0.95 to the real one
 

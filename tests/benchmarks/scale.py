@@ -10,8 +10,8 @@ import polars as pl
 import psutil
 
 from retrieval import Index
-from retrieval.encoding.samples import probe_texts
-from retrieval.indexing.features import content_key, text_features
+from retrieval.encoders.samples import probe_texts
+from retrieval.index.features import content_key, text_features
 from tests.benchmarks import grown
 from tests.benchmarks.baseline import Baseline, timed
 from tests.benchmarks.speed import captions
@@ -134,8 +134,8 @@ def learning(space):
 
 READING = """
 import sys, pathlib, polars
-from retrieval.reading.logs import read_logs
-from retrieval.reading.names import Names
+from retrieval.events.logs import read_logs
+from retrieval.catalog.names import Names
 print(len(read_logs([pathlib.Path(sys.argv[1])], Names(polars.read_csv(sys.argv[2])["image"].to_list())).rows))
 """
 

@@ -9,9 +9,9 @@ import polars as pl
 from PIL import Image
 
 from retrieval import Index
-from retrieval.encoding.accelerated import TorchEncoder
-from retrieval.encoding.backbones import DEFAULT
-from retrieval.encoding.weights import fetch
+from retrieval.encoders.accelerated import TorchEncoder
+from retrieval.encoders.backbones import DEFAULT
+from retrieval.encoders.weights import fetch
 from tests.benchmarks.baseline import Baseline, timed
 from tests.benchmarks.quality import LOG
 from tests.benchmarks.workspace import clicksight, main, measured, show

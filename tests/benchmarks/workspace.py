@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from retrieval.indexing.folder import IndexFolder
+from retrieval.index.folder import IndexFolder
 from tests.server import COMMAND
 
 # A child's peak memory starts at its parent's, so a small process stands between the benchmark and the command.

@@ -9,10 +9,10 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from datagen.matrices import rows_matrix
+from retrieval.keywords.items import Item
 from retrieval.keywords.model import ITEM, KEYWORD, TWINS_ALONE, Blend
 from retrieval.keywords.scoring import TOP, Answers, right_keywords
 from retrieval.keywords.vocabulary import EVIDENCE, WITHOUT_EXAMPLES, Examples, Vocabulary, logits_of
-from retrieval.reading.items import Item
 from training.keywords.twins import Twins
 
 _MOST_EXAMPLES = 20_000  # of a language; each costs every suggestion a dot product

@@ -3,8 +3,8 @@
 from dataclasses import astuple
 from pathlib import Path
 
-from retrieval.console import ColumnOption, JsonOption, column_names, print_json, print_table
-from retrieval.reading.rows import open_text
+from retrieval.commands.console import ColumnOption, JsonOption, column_names, print_json, print_table
+from retrieval.files.rows import open_text
 from training.keywords.job import train_keywords
 from training.keywords.settings import KeywordSettings
 

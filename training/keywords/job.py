@@ -6,11 +6,11 @@ from pathlib import Path
 
 from datagen.keywords import Dropped, LanguageCounts, hold_out, keyword_set
 from retrieval.errors import InputError
+from retrieval.files.tables import naming
 from retrieval.keywords.encoder import TwinEncoder
+from retrieval.keywords.items import read_items
 from retrieval.keywords.model import ITEM, KEYWORD_MODEL, KeywordModel
 from retrieval.progress import log
-from retrieval.reading.items import read_items
-from retrieval.reading.tables import naming
 from training.keywords.settings import KeywordSettings
 
 

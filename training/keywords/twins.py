@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from datagen.keywords import KeywordSet, one_pass
-from retrieval.encoding.encoder import accelerator
-from retrieval.encoding.tokens import Tokenizer
+from retrieval.encoders.encoder import accelerator
+from retrieval.encoders.tokens import Tokenizer
 from retrieval.errors import InputError
 from retrieval.keywords.encoder import tokenising
+from retrieval.keywords.items import Item
 from retrieval.keywords.model import ITEM, KEYWORD, SCALE, SHIFT
 from retrieval.keywords.twins import load_base
-from retrieval.reading.items import Item
-from training.descent import Schedule, descend
 from training.frozen import RememberingTower
 from training.keywords.settings import KeywordSettings
 from training.losses import asymmetric
+from training.trainer import Schedule, optimise
 
 _LEAST_STEPS, _DECAY, _CHECKS = 60, 0.01, 3
 _TOKENS = 4096  # at most in one run of a tower, padding included
@@ -78,7 +78,7 @@ class Twins:
 
         steps = max(_LEAST_STEPS, settings.passes * len(train) // settings.batch)
         schedule = Schedule(steps, settings.rate, _DECAY, _CHECKS)
-        best = descend(self.weights, losses(), schedule, lambda _: self._quality(data, held_out))
+        best = optimise(self.weights, losses(), schedule, lambda _: self._quality(data, held_out))
         stored = {name: weight.astype(np.float16) for name, weight in best.items()}
         with torch.no_grad():
             for name, weight in stored.items():

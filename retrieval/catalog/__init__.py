@@ -1,0 +1,1 @@
+"""Items, variants and typed fields; feeds; where pictures come from."""

@@ -1,0 +1,1 @@
+"""Pictures or texts in, features out."""

@@ -1,0 +1,41 @@
+"""The user's cache of exported towers. Anything in it can be made again from the weights."""
+
+import os
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from retrieval.errors import InputError
+from retrieval.files.durable import discard, discard_unfinished, is_intact, seal, staged
+
+EXPORT_VERSION = 2  # raise when exports change; features stay valid, as each export is checked against torch
+
+
+def runtimes() -> Path:
+    cache = Path(os.environ.get("CLICKSIGHT_CACHE") or user_cache_path("clicksight"))
+    return cache / f"onnxruntime-{version('onnxruntime')}-export-{EXPORT_VERSION}"
+
+
+def prepared(fingerprint: str, export: Callable[[Path], None]) -> Path:
+    """Return the folder of this name, first having `export` fill it if it is missing or damaged."""
+    folder = runtimes() / fingerprint
+    if not is_intact(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.parent / ".lock"):
+            discard_unfinished(folder.parent)
+            if not is_intact(folder):
+                discard(folder)
+                with staged(folder) as draft:
+                    draft.mkdir()
+                    try:
+                        export(draft)
+                    except ModuleNotFoundError as error:  # as in the server's Docker image
+                        raise InputError(
+                            f"{folder} must be prepared, which needs {error.name}; run a search with a full "
+                            "installation that shares this CLICKSIGHT_CACHE."
+                        ) from None
+                    seal(draft)
+    return folder

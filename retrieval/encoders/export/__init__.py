@@ -1,0 +1,1 @@
+"""Prepares a backbone's towers for the CPU runtime."""

@@ -1,0 +1,125 @@
+"""Records searches and clicks in the index, as JSON Lines.
+
+Each process appends to a file of its own, a new one each day. A search's id says where its line is, so any process
+that shares the index can check a click against it. Lines never move: erasing one overwrites it with spaces.
+"""
+
+import hmac
+import json
+import os
+import re
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from retrieval.errors import InputError
+from retrieval.files.durable import staged, sync
+
+CLICKS = "clicks"  # the folder, in the index
+_SEARCH_ID = re.compile(r"([0-9]{8}-[0-9a-f]{8})-([0-9a-f]{1,12})-[0-9a-f]{16}")  # file, offset, secret
+
+
+class UnknownClick(InputError):
+    """The click is on no recorded search, or on none of its hits."""
+
+
+class Journal:
+    def __init__(self, index: Path) -> None:
+        self._folder, self._writing = index / CLICKS, threading.Lock()
+        self._folder.mkdir(exist_ok=True)
+        self._salt = salt(index)
+        self._name, self._descriptor, self._size, self._unsynced = "", -1, 0, False
+
+    def search(
+        self, query: str | None, language: str | None, user: str | None, offset: int, hits: Sequence[str]
+    ) -> str:
+        """Return the search's id. `query` is None for a search by picture, which teaches nothing about words."""
+        hashed = hashed_user(self._salt, user) if user else None
+        fields = {"query": query, "language": language, "user": hashed, "offset": offset, "hits": hits}
+        with self._writing:
+            self._open()
+            search = f"{self._name}-{self._size:x}-{secrets.token_hex(8)}"
+            self._append({"search": search, "time": round(time.time(), 3)} | fields)
+        return search
+
+    def click(self, search_id: str, picture: str) -> None:
+        """Once this returns, the click is on the disk. Its line repeats the search's, and so stands alone."""
+        search = self._find(search_id)
+        if picture not in search["hits"]:
+            raise UnknownClick("That picture was not among the hits of that search; send the `id` of one that was.")
+        position = search["offset"] + search["hits"].index(picture) + 1
+        line = {name: search[name] for name in ("search", "time", "query", "language", "user")}
+        with self._writing:
+            self._open()
+            self._append(line | {"click": picture, "position": position})
+            own = os.dup(self._descriptor)
+        _sync_and_close(own)
+
+    def flush(self) -> None:
+        """Searches reach the disk, and other hosts, when this is called."""
+        with self._writing:
+            if not self._unsynced or not self._name:
+                return
+            own, self._unsynced = os.dup(self._descriptor), False
+        _sync_and_close(own)
+
+    def close(self) -> None:
+        with self._writing:
+            self._close()
+
+    def _find(self, search_id: str) -> dict[str, Any]:
+        if place := _SEARCH_ID.fullmatch(search_id):
+            with suppress(FileNotFoundError, ValueError), (self._folder / f"{place[1]}.jsonl").open("rb") as file:
+                file.seek(int(place[2], 16))
+                start = f'{{"search": "{search_id}"'.encode()
+                if hmac.compare_digest(file.read(len(start)), start):
+                    return json.loads(start + file.readline())
+        raise UnknownClick("No such search is recorded; send the `search_id` of an answer from /search.")
+
+    def _open(self) -> None:
+        today = time.strftime("%Y%m%d", time.gmtime())
+        if not self._name.startswith(today) or not os.fstat(self._descriptor).st_nlink:
+            self._close()
+            name = f"{today}-{secrets.token_hex(4)}"
+            self._descriptor = os.open(self._folder / f"{name}.jsonl", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            self._name, self._size = name, 0
+            sync(self._folder)
+
+    def _append(self, record: dict[str, Any]) -> None:
+        """A line that a full disk is_truncated short is overwritten by the next."""
+        line, written = json.dumps(record).encode() + b"\n", 0
+        while written < len(line):
+            written += os.pwrite(self._descriptor, line[written:], self._size + written)
+        self._size, self._unsynced = self._size + written, True
+
+    def _close(self) -> None:
+        if self._name:
+            self._name = ""
+            _sync_and_close(self._descriptor)
+
+
+def salt(index: Path) -> bytes:
+    """The secret under which user ids are hashed, made on first use."""
+    file = index / CLICKS / "salt"
+    with FileLock(file.with_suffix(".lock")):
+        if not file.exists():
+            with staged(file) as draft:
+                draft.write_text(secrets.token_hex(32))
+    return file.read_bytes()
+
+
+def hashed_user(secret: bytes, user: str) -> str:
+    return hmac.new(secret, user.encode(errors="replace"), "sha256").hexdigest()[:24]
+
+
+def _sync_and_close(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

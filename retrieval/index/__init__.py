@@ -1,0 +1,1 @@
+"""Versions, features, the writer and clean-up."""

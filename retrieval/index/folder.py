@@ -1,0 +1,115 @@
+"""The index folder: what lies where, which generation is live, and who may write."""
+
+import json
+import os
+import socket
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from retrieval.catalog.folders import MANIFEST
+from retrieval.encoders.backbones import Backbone
+from retrieval.errors import IndexBusy, InputError
+from retrieval.files.durable import discard_unfinished, write_json
+from retrieval.index.features import FeatureStore
+from retrieval.index.removals import Removals
+from retrieval.index.stores.contract import Store, open_store
+
+FORMAT = 2  # format 1 is the same, less what has a default in Manifest and Record
+_LEFT_OVER = 3600  # seconds after which nobody can still be writing an unfinished file
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """It is replaced in one step, which is what publishing is."""
+
+    identity: str
+    history: list[int]  # the generations that were made live, oldest first; the last one is live
+    pictures: str | None = None  # the rest is remembered from `index`
+    catalog: str | None = None
+    qdrant: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # the catalogue's own names for them
+
+
+class IndexFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.removals = Removals(self.path)
+        self.manifest()
+
+    @classmethod
+    def create(cls, path: Path) -> "IndexFolder":
+        """Open the index here, starting one if the folder is new or empty."""
+        if not (path / MANIFEST).exists():
+            if path.is_file() or any(path.glob("[!.]*")):
+                raise InputError(f"{path} holds other things than an index; give --index a new or empty folder.")
+            write_json(path / MANIFEST, {"format": FORMAT} | asdict(Manifest(uuid.uuid4().hex[:12], [])))
+        return cls(path)
+
+    def manifest(self) -> Manifest:
+        try:
+            fields = json.loads((self.path / MANIFEST).read_text())
+            if (found := fields.pop("format")) not in range(1, FORMAT + 1):
+                raise InputError(
+                    f"The index at {self.path} has format {found}, and this release reads up to {FORMAT}; upgrade."
+                )
+            return Manifest(**fields)
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._absent() from None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"{self.path / MANIFEST} is damaged; restore it from a backup.") from None
+
+    def save(self, manifest: Manifest) -> None:
+        write_json(self.path / MANIFEST, {"format": FORMAT} | asdict(manifest))
+
+    def live(self) -> int:
+        if not (history := self.manifest().history):
+            raise self._absent()
+        return history[-1]
+
+    def generation_numbers(self) -> list[int]:
+        return sorted(int(path.name) for path in (self.path / "generations").glob("[0-9]*"))
+
+    def generation_path(self, number: int) -> Path:
+        return self.path / "generations" / str(number)
+
+    def model_path(self, name: str) -> Path:
+        return self.path / "models" / name
+
+    def picture_features(self, backbone: Backbone) -> FeatureStore:
+        return FeatureStore(self.path / "features" / backbone.picture_fingerprint / "pictures", backbone.dimensions)
+
+    def text_features(self, backbone: Backbone) -> FeatureStore:
+        return FeatureStore(self.path / "features" / backbone.text_fingerprint / "texts", backbone.dimensions)
+
+    def store(self, url: str | None) -> Store:
+        return open_store(self.path, self.manifest().identity, url)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be the only writer. The system frees the lock when its holder ends, however that happens."""
+        lock, holder = FileLock(self.path / "writer.lock", blocking=False), self.path / "writer.txt"
+        try:
+            lock.acquire()
+        except Timeout:
+            who = holder.read_text() if holder.exists() else "another process"
+            raise IndexBusy(f"The index at {self.path} is held by {who}; wait for it to finish.") from None
+        try:
+            holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name}) on {socket.gethostname()}")
+            for kind in ("generations", "models", "shards"):
+                discard_unfinished(self.path / kind)
+            for shared in (self.path, *self.path.glob("features/*/*")):
+                discard_unfinished(shared, _LEFT_OVER)
+            yield
+        finally:
+            lock.release()
+
+    def _absent(self) -> InputError:
+        return InputError(
+            f"There is no index at {self.path}; build one with `clicksight index PICTURES`, or give --index."
+        )

@@ -1,0 +1,1 @@
+"""Where the vectors lie: in Qdrant, embedded or on a server."""

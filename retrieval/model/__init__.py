@@ -1,0 +1,1 @@
+"""Heads, the score, and the model folder."""

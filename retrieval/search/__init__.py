@@ -1,0 +1,1 @@
+"""One `Searcher`, with a file for each stage."""

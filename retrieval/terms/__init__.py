@@ -1,0 +1,5 @@
+"""A text's terms and language."""
+
+from retrieval.terms.words import terms
+
+__all__ = ["terms"]
