@@ -29,7 +29,12 @@ def _once_per_search(rows: pl.DataFrame) -> pl.DataFrame:
     merged = (
         rows.filter(pl.col("search").is_not_null())
         .group_by("search", "query", "picture", maintain_order=True)
-        .agg(pl.col("clicked").any(), pl.col("position", "time").min(), pl.col("language", "user").first())
+        .agg(
+            pl.col("clicked", "filtered").any(),
+            pl.col("position", "time").min(),
+            pl.col("language", "user").first(),
+            pl.col("action", "value", "clicks", "impressions").max(),
+        )
     )
     return pl.concat([merged.select(rows.columns), rows.filter(pl.col("search").is_null())])
 

@@ -19,6 +19,7 @@ _UBI_QUERIES = Layout("a UBI query log", ("search", "query"), ("query_response_h
 _UBI_EVENTS = Layout("a UBI event log", ("search", "action_name", "image"), ("position",))
 _CHOICES = "click|add.?to.?cart|purchase|download|select"  # actions that show a result was chosen
 
+ACTION = pl.Enum(["click", "cart", "purchase", "download"])
 SCHEMA = pl.Schema(
     {
         "query": pl.Categorical(),  # in lower case
@@ -29,6 +30,11 @@ SCHEMA = pl.Schema(
         "user": pl.UInt64(),  # hashed, as is the search
         "search": pl.UInt64(),
         "time": pl.Float64(),  # seconds since 1970
+        "action": ACTION,  # null if not clicked
+        "value": pl.Float32(),  # of a purchase, say
+        "clicks": pl.Float32(),  # 1 or 0, or an aggregated row's count
+        "impressions": pl.Float32(),  # 1, or an aggregated row's count
+        "filtered": pl.Boolean(),  # shown under a filter, a sort or a pin
     }
 )
 
@@ -107,7 +113,7 @@ def _plain(path: Path, found: Container[str]) -> Iterator[pl.DataFrame]:
             clicked = numbers(path, table, "clicked", truths=True).fill_null(0) > 0
         elif "action" in found:  # a row for each impression and each click
             clicked = pl.col("action").str.to_lowercase().str.contains(_CHOICES).fill_null(False)
-        yield table.with_columns(clicked=clicked, position=_positions(path, table))
+        yield table.with_columns(clicked=clicked, position=_positions(path, table)).drop("action")
 
 
 def _ubi(query_files: list[Path], event_files: list[Path]) -> Iterator[pl.DataFrame]:
@@ -142,8 +148,15 @@ def _positions(path: Path, table: pl.DataFrame) -> pl.Series:
 
 def _compact(table: pl.DataFrame) -> pl.DataFrame:
     """Some tens of bytes a row, however long the texts."""
+    usual = {
+        "action": pl.when("clicked").then(pl.lit("click")),
+        "value": pl.lit(None),
+        "clicks": pl.col("clicked"),
+        "impressions": pl.lit(1),
+        "filtered": pl.lit(False),
+    }
     return (
-        table.with_columns(tidy("query"))
+        table.with_columns(tidy("query"), **{name: value for name, value in usual.items() if name not in table})
         .drop_nulls("query")
         .with_columns(seconds=quick_times(pl.col("time")))
         .select(
@@ -153,6 +166,7 @@ def _compact(table: pl.DataFrame) -> pl.DataFrame:
             pl.when(pl.col("seconds").is_null()).then("time").cast(pl.Categorical).alias("odd_time"),
             "clicked",
             "position",
+            *(pl.col(name).cast(SCHEMA[name]) for name in usual),
             *(pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in ("user", "search")),
         )
     )
