@@ -33,6 +33,7 @@ SYNONYMS = {
     "creator": "creator_id author artist contributor photographer owner uploader user user_id",
     "keyword": "tag term name",
     "id": "item_id",
+    "item": "",
 }
 _NOTHING = ("na", "n/a", "nan", "null", "none", "\\n")  # how R, pandas and databases write an empty cell
 _TRUE, _FALSE = ("true", "yes", "y", "t", "x", "wahr", "vrai"), ("false", "no", "n", "f", "falsch", "faux")
