@@ -1,24 +1,32 @@
 """Picture files to the pixels that a person would see, at a backbone's size."""
 
 import io
+import re
 import threading
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-import pillow_heif
+import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+
+from retrieval.files import jpegxl, raws
 
 MAX_PIXELS, MAX_SIDE = 250_000_000, 500_000
 _GIANT, _ONE_GIANT = 30_000_000, threading.Lock()  # pictures of more pixels are decoded one at a time
 _BAND = 4_000_000  # pixels
 # Pillow hands some other formats, such as EPS, to outside programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO")
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO", "JXL")
+_END_OF_JPEG = b"\xff\xd9"
+_NOISE = b"".join(bytes(range(37, 250, 3)) + bytes([0xFF, 0xD0 + restart]) for restart in range(8))
 
-pillow_heif.register_heif_opener()
+pi_heif.register_heif_opener()
+jpegxl.register()
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own guard would refuse a 200-megapixel photo
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -44,10 +52,19 @@ class Framing:
     interpolation: str
 
 
+@contextmanager
+def open_picture(source: Source, most_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
+    """Its size and metadata are known; its pixels are decoded only when they are used."""
+    with open(source, "rb") if isinstance(source, str | Path) else nullcontext(source) as stream:
+        stream.seek(0)
+        with raws.open_raw(stream, most_pixels) or Image.open(stream, formats=FORMATS) as file:
+            yield file
+
+
 def media_type(source: Source) -> str | None:
     """By the content, whatever the name; None if it is no picture."""
     try:
-        with Image.open(source, formats=FORMATS) as file:
+        with open_picture(source) as file:
             return "image/jpeg" if file.format == "MPO" else Image.MIME.get(file.format or "", "image/x-unknown")
     except Exception as error:  # decoders raise many types
         return "image/x-unknown" if isinstance(error, Image.DecompressionBombError) else None
@@ -80,14 +97,13 @@ def read_picture(source: Source, side: int, most_pixels: int | None = None) -> I
     """Decode upright, in sRGB and opaque; large files shrink, but keep `side` pixels each way."""
     most_pixels = most_pixels or MAX_PIXELS
     try:
-        with Image.open(source, formats=FORMATS) as file:
+        with open_picture(source, most_pixels) as file:
             if file.width * file.height > most_pixels or max(file.size) > MAX_SIDE:
                 raise Image.DecompressionBombError
             with _ONE_GIANT if file.width * file.height > _GIANT else nullcontext():
-                file.draft(None, (side, side))
-                picture = _shrunk(file, max(1, min(file.size) // side))
-                orientation, profile = _orientation(file), file.info.get("icc_profile")
-        picture.getexif()[ExifTags.Base.Orientation] = orientation
+                picture = _decoded(file, side)
+                turn, profile = orientation(file), file.info.get("icc_profile")
+        picture.getexif()[ExifTags.Base.Orientation] = turn
         ImageOps.exif_transpose(picture, in_place=True)
         alpha = picture.getchannel("A") if picture.mode == "RGBA" else None
         picture = _in_srgb(picture, profile)
@@ -100,15 +116,42 @@ def read_picture(source: Source, side: int, most_pixels: int | None = None) -> I
         raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
 
 
-def _shrunk(file: Image.Image, factor: int) -> Image.Image:
+def orientation(file: Image.Image) -> int:
+    """EXIF's number for the turn that the pixels still need."""
+    try:
+        return 1 if file.format == "JXL" else int(file.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers, too, show a picture whose EXIF is damaged
+        return 1
+
+
+def _decoded(file: Image.Image, side: int) -> Image.Image:
+    if not isinstance(file, JpegImageFile) or not (stream := file.fp):
+        return _shrunk(file, side)
+    first_scan = stream.tell()
+    try:
+        return _shrunk(file, side)
+    except OSError:
+        # Some phones write no end marker, or their own data in its place. A decoder that is given one fills in
+        # whatever is missing, so the picture is whole only if noise before the marker changes nothing.
+        stream.seek(0)
+        data = stream.read()
+        marker = not file.info.get("progressive") and re.compile(rb"\xff[^\0\xd0-\xd7]").search(data, first_scan)
+        data = data[: marker.start()] if marker else data
+        ended = (Image.open(io.BytesIO(data + noise + _END_OF_JPEG), formats=["JPEG"]) for noise in (b"", _NOISE))
+        plain, noisy = (_shrunk(jpeg, side) for jpeg in ended)
+        if plain.tobytes() != noisy.tobytes():
+            raise
+        return plain
+
+
+def _shrunk(file: Image.Image, side: int) -> Image.Image:
     """In eight bits, band by band, so that a large picture is never in memory twice."""
+    file.draft(None, (side, side))
     file.load()
+    factor = max(1, min(file.size) // side)
     rows = factor * max(1, _BAND // (file.width * factor))
     boxes = [(0, top, file.width, min(top + rows, file.height)) for top in range(0, file.height, rows)]
-    white = 65535.0
-    if file.mode in ("I", "F"):  # these do not say what white is
-        brightest = max(float(np.nanmax(np.asarray(file.crop(box)))) for box in boxes)
-        white = next((top for top in (1, 255, 65535) if brightest <= top), brightest)
+    white = _white(file) if file.mode in ("I", "F") else 65535.0
     picture = None
     for box in boxes:
         band = _eight_bit(file.crop(box), white).reduce(factor)
@@ -118,11 +161,12 @@ def _shrunk(file: Image.Image, factor: int) -> Image.Image:
     return picture
 
 
-def _orientation(file: Image.Image) -> int:
-    try:
-        return int(file.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # viewers, too, show a picture whose EXIF is damaged
-        return 1
+def _white(file: Image.Image) -> float:
+    """These modes do not say what white is. A few highlights or hot pixels must not darken the rest."""
+    sample = np.asarray(file.resize((min(file.width, 512), min(file.height, 512)), Image.Resampling.NEAREST))
+    lit = sample[np.isfinite(sample) & (sample > 0)]
+    bright = float(np.percentile(lit, 99, method="lower")) if lit.size else 0
+    return 1 if bright <= 1 else next((top for top in (255, 65535) if top / 8 < bright <= top), bright)
 
 
 def _centre(have: tuple[int, int], want: tuple[int, int]) -> tuple[float, float, float, float]:
