@@ -17,6 +17,15 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

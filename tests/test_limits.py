@@ -13,7 +13,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from retrieval.files import rows
+from retrieval.files.delimited import LONGEST_CELL
+from retrieval.files.text import LONGEST_TEXT
 from retrieval.serving import limits
 from tests.server import serving
 
@@ -76,8 +77,8 @@ def test_more_is_refused_from_the_header(tmp_path, size):
 @pytest.mark.parametrize(
     ("content", "answer"),
     [
-        ("query,image\n" + "a" * rows.LONGEST_CELL + ",a.jpg", "1"),
-        ("query,image\n" + "a" * (rows.LONGEST_CELL + 1) + ",a.jpg", "field limit"),
+        ("query,image\n" + "a" * LONGEST_CELL + ",a.jpg", "1"),
+        ("query,image\n" + "a" * (LONGEST_CELL + 1) + ",a.jpg", "field limit"),
         ("note\n" * 49 + "query,image\ndog,a.jpg", "1"),
         ("note\n" * 50 + "query,image\ndog,a.jpg", "no `query` column"),
         ('{"query": "a", "image": "a.jpg", "x": ' + "[" * 100_000 + "}", "not valid JSON"),
@@ -94,8 +95,18 @@ def test_files_that_unpack_without_end(tmp_path):
     (tmp_path / "log.gz").write_bytes(gzip.compress(b"a" * 10**7) * 500)
     assert "256,000,000 characters" in capped(900, tmp_path / "log.gz", LOG)
     with zipfile.ZipFile(tmp_path / "log.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
-        book.writestr("xl/worksheets/sheet1.xml", bytes(rows.LONGEST_TEXT + 1))
+        book.writestr("xl/worksheets/sheet1.xml", bytes(LONGEST_TEXT + 1))
     assert "unpacks to over" in capped(400, tmp_path / "log.xlsx", LOG)
+
+
+@pytest.mark.parametrize(
+    ("start", "part"),
+    [(b"", b","), (b"", b"\t"), (b"query,image\ndog,a.jpg", b","), (b"query,image\n", b'"\n",' + b"," * 996)],
+    ids=["commas", "tabs", "below a header", "a row of many lines"],
+)
+def test_a_row_without_end(tmp_path, start, part):
+    (tmp_path / "log.gz").write_bytes(gzip.compress(start) + gzip.compress(part * (10**7 // len(part))) * 20)
+    assert "over 16,384 columns" in capped(1200, tmp_path / "log.gz", LOG)
 
 
 def test_a_sheet_with_a_stray_cell_far_away(tmp_path):

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
+from retrieval.catalog.captions import read_captions
 from retrieval.catalog.names import Names
 from retrieval.errors import InputError
 from retrieval.files.tables import LINE, Layout, read_header, read_table, tidy
 
 _CATALOGUE = Layout("a catalogue", ("image",), ("title", "language"), keeps_others=True, never=("description",))
-_TITLES = Layout("a title file", ("image", "title"), ("language",))
 CATALOGUE_SCHEMA = pl.Schema(
     {"picture": pl.Int64(), "title": pl.String(), "language": pl.String(), "rows": pl.List(pl.String)}
 )
@@ -41,6 +41,6 @@ def read_catalogue(path: Path, names: Names) -> pl.DataFrame:
 
 def read_titles(path: Path, names: Names) -> tuple[pl.DataFrame, int]:
     """Return picture, text and language, and the number of rows about unknown pictures."""
-    table = read_table(path, _TITLES).select("image", "language", text=tidy("title")).drop_nulls("text")
+    table = read_captions(path, names, for_training=True).rename({"title": "text"})
     table, unknown = names.attach(path, table)
     return table.drop_nulls("picture").select("picture", "text", "language"), unknown

@@ -76,9 +76,9 @@ def _print(comparison: Comparison) -> None:
     names = [result.system.name for result in results]
 
     def cell(estimate: Estimate) -> str:
-        return f"{estimate.mean:.3f} ± {estimate.high - estimate.mean:.3f}"
+        return f"{estimate.mean:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
 
-    rows = [[metric, *(cell(Estimate.of(result.values[metric])) for result in results)] for metric in METRICS]
+    rows = [[metric, *(cell(Estimate.of_scores(result.values[metric])) for result in results)] for metric in METRICS]
     print_table([f"{len(comparison.queries):,} queries", *names], rows)
     print()
     groups = [

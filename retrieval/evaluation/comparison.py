@@ -38,7 +38,7 @@ class Comparison:
         return cls(queries, results[0], results[1:])
 
     def gain(self, other: Result, metric: str = NDCG) -> Estimate:
-        return Estimate.of(self.subject.values[metric] - other.values[metric])
+        return Estimate.of(self.subject.values[metric] - other.values[metric]).within(-1, 1)
 
     @property
     def regression(self) -> bool:
@@ -70,11 +70,11 @@ class Comparison:
         }
 
     def _summary(self, result: Result) -> dict[str, Any]:
-        estimates = {metric: Estimate.of(values) for metric, values in result.values.items()}
+        estimates = {metric: Estimate.of_scores(values) for metric, values in result.values.items()}
         return {
             "system": result.system.name,
             **{metric: estimate.mean for metric, estimate in estimates.items()},
-            "intervals": {metric: [max(e.low, 0), min(e.high, 1)] for metric, e in estimates.items()},
+            "intervals": {metric: [e.low, e.high] for metric, e in estimates.items()},
             "groups": {
                 name: {"queries": len(rows)}
                 | {metric: float(values[rows].mean()) for metric, values in result.values.items()}

@@ -1,4 +1,4 @@
-"""What `eval` scores against: graded judgments, TREC qrels, captions, or the clicks of a log."""
+"""What `eval` scores against: graded judgments, qrels, captions, or the clicks of a log."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +7,20 @@ from pathlib import Path
 
 import polars as pl
 
+from retrieval.catalog.captions import read_captions
 from retrieval.catalog.names import Names
 from retrieval.errors import InputError
-from retrieval.evaluation.trec import read_qrels
-from retrieval.events.logs import is_log, read_logs
-from retrieval.files.tables import Layout, numbers, read_header, read_table, refuse, tidy
+from retrieval.evaluation.trec import QRELS, read_qrels
+from retrieval.events.importers import is_log
+from retrieval.events.logs import read_logs
+from retrieval.files.tables import RESULTS, Layout, numbers, read_header, read_table, refuse, tidy
+from retrieval.progress import log
 from retrieval.terms.languages import fill_languages
 
-_JUDGMENTS = Layout("a judgments file", ("query", "image", "relevance"), ("language",))
-_CAPTIONS = Layout("a captions file", ("image", "title"), ("language",))
-_ANY = Layout("", ("image",), ("query", "title", "relevance"))
+_JUDGMENTS = Layout("a judgments file", ("query", "image", "relevance"), ("language", "kind", "item"), synonyms=RESULTS)
+_ANY = Layout("", ("image",), ("query", "title", "relevance"), synonyms=RESULTS)
+_ABOUT = ("query", "language", "kind")
+_LEAST_RATE = 0.1  # of the click rate of a query's best result, below which a report's clicks are taken as slips
 
 
 @dataclass(frozen=True)
@@ -25,56 +29,70 @@ class Judged:
     text: str
     language: str
     grades: dict[str, float]  # by picture id
+    kind: str | None = None  # the file's own label for this sort of query
 
 
 def read_judged(paths: Sequence[Path], names: Names, topics: Path | None, since: float | None) -> list[Judged]:
     """A judged picture that the index lacks stays in, as one that was not found."""
     path = paths[0]
-    if topics and len(paths) == 1:
+    if len(paths) == 1 and (topics := topics or _beir_queries(path)):
         table = names.identify(path, read_qrels(path, topics))
     elif all(map(is_log, paths)):
         table = _clicks(paths, names, since)
     elif len(paths) > 1:
         raise InputError(f"{path} and {paths[1]} cannot be scored together, as only logs can; score one at a time.")
     else:
-        table = names.identify(path, _table(path))
+        table = names.identify(path, _table(path, names))
     if not table["relevance"].gt(0).any():
         raise InputError(f"{path} names no right answer to any query; give a file that does.")
-    grades = table.group_by("search", "image", maintain_order=True).agg(
-        pl.first("query", "language"), pl.mean("relevance")
-    )
-    queries = grades.group_by("search", maintain_order=True).agg(pl.first("query", "language"), "image", "relevance")
+    grades = table.group_by("search", "image", maintain_order=True).agg(pl.first(*_ABOUT), pl.mean("relevance"))
+    queries = grades.group_by("search", maintain_order=True).agg(pl.first(*_ABOUT), "image", "relevance")
     languages = fill_languages(queries["query"].to_list(), queries["language"].to_list())
     return [
-        Judged(name, text, language, dict(zip(pictures, values, strict=True)))
-        for (name, text, _, pictures, values), language in zip(queries.iter_rows(), languages, strict=True)
+        Judged(name, text, language, dict(zip(pictures, values, strict=True)), kind)
+        for (name, text, _, kind, pictures, values), language in zip(queries.iter_rows(), languages, strict=True)
     ]
 
 
-def _table(path: Path) -> pl.DataFrame:
+def _beir_queries(path: Path) -> Path | None:
+    """BEIR keeps `qrels/test.tsv` and `queries.jsonl`."""
+    places = (folder / "queries.jsonl" for folder in path.absolute().parents[:2])
+    queries = next(filter(Path.is_file, places), None)
+    return queries if queries and QRELS.is_in(path) and not _JUDGMENTS.is_in(path) and not is_log(path) else None
+
+
+def _table(path: Path, names: Names) -> pl.DataFrame:
     header = read_header(path, _ANY)
-    if len(" ".join(header).split()) == 4 and header[-1].split()[-1].lstrip("-").isdigit():
-        raise InputError(f"{path} looks like TREC qrels, which hold no query texts; give those with --topics.")
     found = _ANY.locate(header)
+    is_trec = len(" ".join(header).split()) == 4 and " ".join(header).split()[-1].lstrip("-").isdigit()
+    if is_trec or ("query" not in found and QRELS.is_in(path)):
+        raise InputError(f"{path} looks like qrels, which hold no query texts; give those with --topics.")
     if "title" in found and "query" not in found and "relevance" not in found:
-        table = read_table(path, _CAPTIONS).with_columns(query=tidy("title"), relevance=1.0).drop_nulls("query")
-        return _numbered(table, "query", "image")
+        table = read_captions(path, names, for_training=False).rename({"title": "query"})
+        return _numbered(table.with_columns(relevance=1.0, kind=None), "query", "image")
     table = read_table(path, _JUDGMENTS)
-    table = table.with_columns(query=tidy("query"), relevance=numbers(path, table, "relevance", truths=True))
-    for column in _JUDGMENTS.required:
+    grades = numbers(path, table, "relevance", truths=True)
+    if grades.has_nulls():
+        log.info(f"{path}: {grades.null_count():,} rows have no rating, and are passed over.")
+    table = table.with_columns(tidy("query"), pl.coalesce("image", "item"), grades).drop_nulls("relevance")
+    for column in ("query", "image"):
         refuse(path, table.filter(pl.col(column).is_null()), column, "fill it in or remove the row")
-    return _numbered(table, "query", "language")
+    return _numbered(table, *_ABOUT)
 
 
 def _clicks(paths: Sequence[Path], names: Names, since: float | None) -> pl.DataFrame:
-    rows = read_logs(paths, names, since).rows.filter("clicked")
+    rows = read_logs(paths, names, since).rows.filter(~pl.col("filtered"))
+    if (rows["impressions"] > 1).any():  # over thousands of showings, anything gets a click
+        rate = (pl.col("clicks").sum() / pl.col("impressions").sum()).over("query", "picture")
+        rows = rows.with_columns(rate=rate).filter(pl.col("rate") >= _LEAST_RATE * pl.col("rate").max().over("query"))
+    rows = rows.filter("clicked")
     if since and rows.is_empty():
         raise InputError(
             f"{paths[0]} has no click since {datetime.fromtimestamp(since, UTC):%Y-%m-%d %H:%M}, where training's "
             "searches end or --since begins; give a later log, or keep some back with `train --until`."
         )
     table = rows.select(pl.col("query", "language").cast(pl.String), image=pl.Series(names.ids).gather(rows["picture"]))
-    return _numbered(table.with_columns(relevance=1.0), "query", "language")
+    return _numbered(table.with_columns(relevance=1.0, kind=None), "query", "language")
 
 
 def _numbered(table: pl.DataFrame, *columns: str) -> pl.DataFrame:

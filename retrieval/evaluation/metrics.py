@@ -1,7 +1,7 @@
 """Ranking metrics, by trec_eval's definitions, and the statistics for comparing them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -47,3 +47,16 @@ class Estimate:
         reach = error * float(special.stdtrit(freedom, 0.975))
         p = 2 * float(special.stdtr(freedom, -abs(mean) / error)) if error else float(mean == 0)
         return cls(mean, mean - reach, mean + reach, p)
+
+    def within(self, least: float, most: float) -> "Estimate":
+        """Over a few queries, Student's interval reaches past what the mean can be."""
+        return replace(self, low=max(self.low, least), high=min(self.high, most))
+
+    @classmethod
+    def of_scores(cls, values: np.ndarray) -> "Estimate":
+        """For a metric, which lies between 0 and 1."""
+        estimate = cls.of(values)
+        if np.ptp(values):
+            return estimate.within(0, 1)
+        alike = 0.025 ** (1 / len(values))  # a few equal scores show only that at least this share of all are so
+        return replace(estimate, low=estimate.mean * alike, high=1 - (1 - estimate.mean) * alike)

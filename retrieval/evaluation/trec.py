@@ -1,4 +1,4 @@
-"""TREC's qrels, topics and runs. Spaces in picture ids are written as %20."""
+"""Qrels, topics and runs, as TREC and BEIR write them. Spaces in picture ids are written as %20."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,20 +9,34 @@ import polars as pl
 
 from retrieval.errors import InputError
 from retrieval.files.durable import staged
-from retrieval.files.rows import open_text
+from retrieval.files.tables import RESULTS, SYNONYMS, Layout, numbers, read_table, tidy
+from retrieval.files.text import open_text
 
 _TOPIC = re.compile(r"<num>\s*(?:Number:)?\s*([^\s<]+).*?<title>\s*(?:Topic:)?([^<]*)", re.DOTALL | re.IGNORECASE)
+_XML_TOPIC = re.compile(r'<topic number="([^"]+)"[^>]*>\s*<query>([^<]*)')
+_LINE = re.compile(r"(?:^|\r) *([^\s,;]+)[\t ,;]+(\S[^\t\r\n]*)", re.MULTILINE)
+_IDS = {"search": "query_id qid topic_id topic number id"}
+_TOPICS = Layout(
+    "a file of topics",
+    ("search", "query"),
+    ("language", "kind"),
+    synonyms=_IDS | {"query": f"{SYNONYMS['query']} text title"},
+)
+QRELS = Layout("a file of qrels", ("search", "image", "relevance"), synonyms=RESULTS | {"search": "query_id qid topic"})
 
 
 def read_qrels(path: Path, topics: Path) -> pl.DataFrame:
-    """Return search, image, relevance, query and language."""
-    texts = _topics(topics)
-    table = _scored(path, "topic, 0, picture and grade", 4, 3)
-    if lacking := sorted(set(table["search"]) - texts.keys()):
+    """Return search, image, relevance, query, language and kind."""
+    if QRELS.is_in(path):
+        table = read_table(path, QRELS)
+        table = table.select("search", "image", relevance=numbers(path, table, "relevance")).drop_nulls()
+    else:
+        table = _scored(path, "topic, 0, picture and grade", 4, 3).rename({"value": "relevance"})
+    texts = _topics(topics).with_columns(tidy("query")).drop_nulls("query").unique(_unpadded(), keep="last")
+    table = table.join(texts, on=_unpadded(), how="left", maintain_order="left")
+    if len(lacking := table.filter(pl.col("query").is_null())["search"].sort()):
         raise InputError(f"{topics} has no topic {lacking[0]!r}, which {path} judges; add a line with its id and text.")
-    return table.rename({"value": "relevance"}).with_columns(
-        query=pl.col("search").replace_strict(texts, return_dtype=pl.String), language=pl.lit(None, pl.String)
-    )
+    return table.drop("search_right")
 
 
 def read_run(path: Path) -> pl.DataFrame:
@@ -54,8 +68,16 @@ def _scored(path: Path, expected: str, width: int, value: int) -> pl.DataFrame:
     return pl.DataFrame(list(rows()), {"search": pl.String, "image": pl.String, "value": pl.Float64}, orient="row")
 
 
-def _topics(path: Path) -> dict[str, str]:
+def _topics(path: Path) -> pl.DataFrame:
+    if _TOPICS.is_in(path):
+        return read_table(path, _TOPICS).select(_TOPICS.required + _TOPICS.optional)
     with open_text(path) as stream:
         text = stream.read()
-    topics = _TOPIC.findall(text) or re.findall(r"^ *([^\s,;]+)[\t ,;]+(\S.*)", text, re.MULTILINE)
-    return {name: " ".join(query.split()) for name, query in topics}
+    topics = _TOPIC.findall(text) or _XML_TOPIC.findall(text) or _LINE.findall(text)
+    table = pl.DataFrame(topics, dict.fromkeys(_TOPICS.required, pl.String), orient="row")
+    return table.with_columns(pl.lit(None, pl.String).alias(name) for name in _TOPICS.optional)
+
+
+def _unpadded() -> pl.Expr:
+    """TREC's topic 051 is 51 in its qrels."""
+    return pl.col("search").str.replace(r"^0+(\d+)$", "$1")

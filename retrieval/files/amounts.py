@@ -19,18 +19,29 @@ _DIGITS = {
     COMMA: re.compile(r"(\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?"),
 }
 _DATE = re.compile(
-    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}|\d\d?[ -][A-Za-z]{3,9}[ ,-]+(\d\d){1,2}"
+    r"(\d{4}([-/.:])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}|\d\d?[ -][A-Za-z]{3,9}[ ,-]+(\d\d){1,2}"
     r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4})([T ,].{4,30})?"
+)
+_SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1927 to 2091
+_DATE_NAME = re.compile(
+    r"(.* )?(date|datum|datetime|timestamp|added|created|updated|modified|published|released|taken|uploaded"
+    r"|launched|expires|expiry)( at| on| time)?|date .*"
 )
 
 
-def notation_of(values: Collection[str]) -> str | None:
-    """How a column's distinct values write their numbers or dates; None if it has neither."""
+def notation_of(values: Collection[str], name: str = "") -> str | None:
+    """How a column's distinct values write their numbers or dates; None if it has neither.
+
+    A date that has lost its format in a spreadsheet is a number. The column's other dates or its name give it away.
+    """
     short = [value for value in values if len(value) <= 50]
     dates = [value for value in short if _DATE.fullmatch(value)]
-    readings = [(_number(value, POINT), _number(value, COMMA)) for value in short if _AMOUNT.fullmatch(_plain(value))]
+    numeric = [value for value in short if _AMOUNT.fullmatch(_plain(value))]
+    readings = [(_number(value, POINT), _number(value, COMMA)) for value in numeric]
     readings = [both for both in readings if both != (None, None)]
-    if len(dates) > len(readings):
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)).lower()
+    are_days = numeric and all(map(_SERIAL.fullmatch, numeric)) and (dates or _DATE_NAME.fullmatch(words))
+    if len(dates) > len(readings) or are_days:
         from retrieval.files.times import is_day_first
 
         return {True: DAY_FIRST, False: MONTH_FIRST, None: AMBIGUOUS}[is_day_first(dates)]
@@ -46,7 +57,7 @@ def amount(text: str, notation: str | None) -> float | None:
     if notation in (POINT, COMMA):
         own = _number(text, notation)
         return _number(text, COMMA if notation == POINT else POINT) if own is None else own
-    if notation in (DAY_FIRST, MONTH_FIRST) and _DATE.fullmatch(text.strip()):
+    if notation in (DAY_FIRST, MONTH_FIRST) and (_DATE.fullmatch(text.strip()) or _SERIAL.fullmatch(text.strip())):
         from retrieval.files.times import seconds
 
         with suppress(ValueError, OverflowError):

@@ -1,7 +1,9 @@
 """The one reader of catalogues, titles, logs and judgments: finds the columns, and names what is wrong."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -10,24 +12,33 @@ from pathlib import Path
 import polars as pl
 
 from retrieval.errors import InputError
-from retrieval.files.rows import Row, read_rows
-
-LINE = "\0line"  # the column of line numbers; no file's own column can have this name
+from retrieval.files.cells import LINE
+from retrieval.files.rows import read_rows
 
 # Other names that each column goes by, best first. Case, spaces and punctuation do not count.
+_PICTURE = (
+    "picture photo file_name file image_path file_path path image_file image_name img image_id picture_id photo_id "
+    "event_attributes.object.object_id doc_id"
+)
 SYNONYMS = {
-    "image": "picture photo file_name file image_path file_path path image_file image_name img image_id picture_id "
-    "photo_id event_attributes.object.object_id doc_id product_id item_id sku id",
+    "image": f"{_PICTURE} product_id item_id sku id",
     "title": "caption text product_name name description",
     "query": "search_term search_terms search_query search_text user_query keyword query_text q",
     "language": "lang locale",
-    "clicked": "click is_click is_clicked was_clicked has_click clicks click_count num_clicks selected chosen",
-    "action": "action_name event_type event_name event",
-    "position": "rank pos result_position result_rank event_attributes.position.ordinal",
-    "user": "user_id anonymous_user_id client_id visitor_id",
+    "clicked": "click is_click is_clicked was_clicked has_click clicks click_count num_clicks total_clicks "
+    "items_clicked_in_list selected chosen",
+    "impressions": "impression_count num_impressions total_impressions items_viewed_in_list times_shown shown",
+    "count": "event_count",
+    "action": "action_name action_type event_type event_name event conversion_type",
+    "value": "revenue item_revenue order_value event_value",
+    "filtered": "is_filtered",
+    "position": "rank pos result_position result_rank click_position positions average_position avg_position "
+    "item_list_index item_list_position event_attributes.position.ordinal",
+    "user": "user_id customer_id authenticated_user_token",
     "search": "search_id query_id",
-    "time": "timestamp converted_at date_time created_at date",
+    "time": "timestamp event_timestamp event_time converted_at date_time created_at",
     "relevance": "grade rel rating label judgment score",
+    "kind": "query_kind query_type query_class",
     "keywords": "tags keyword tag labels",
     "text": "description body",
     "creator": "creator_id author artist contributor photographer owner uploader user user_id",
@@ -35,8 +46,12 @@ SYNONYMS = {
     "id": "item_id",
     "item": "",
 }
-_NOTHING = ("na", "n/a", "nan", "null", "none", "\\n")  # how R, pandas and databases write an empty cell
-_TRUE, _FALSE = ("true", "yes", "y", "t", "x", "wahr", "vrai"), ("false", "no", "n", "f", "falsch", "faux")
+# For tables about results, whose `image` may name an item. Their `id` is the last resort, as it may number the rows.
+RESULTS = {"image": f"{_PICTURE} item item_id product_id variant_id sku object_id object_ids corpus_id id"}
+NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n", "undefined", "(not set)")  # ways to write an empty cell
+TRUE = ("true", "yes", "y", "t", "x", "wahr", "vrai", "ja", "oui", "sí", "si")
+FALSE = ("false", "no", "n", "f", "falsch", "faux", "nein", "non")
+_ABSENT = "none"  # the name that says a table has no such column
 
 
 @dataclass(frozen=True)
@@ -57,12 +72,23 @@ def naming(columns: Mapping[str, str] | None) -> Iterator[None]:
     token = _naming.set(given)
     try:
         yield
+        unmet = sorted(column for column in given.names.keys() - given.met if not is_absent(column))
     finally:
         _naming.reset(token)
-    if unmet := sorted(given.names.keys() - given.met):  # a misspelt `clicked` would make every row a click
+    if unmet:  # a misspelt `clicked` would make every row a click
         raise InputError(
             f"No table has a column {given.names[unmet[0]]!r} to read as `{unmet[0]}`; check its spelling."
         )
+
+
+def given_names() -> Mapping[str, str]:
+    """What the user has said that columns are called."""
+    return (_naming.get() or _Naming({})).names
+
+
+def is_absent(column: str) -> bool:
+    """Whether the user has said that there is no such column, as in `--column clicked=none`."""
+    return plain_name(given_names().get(column, "")) == _ABSENT
 
 
 @dataclass(frozen=True)
@@ -72,20 +98,30 @@ class Layout:
     optional: tuple[str, ...] = ()
     keeps_others: bool = False
     never: tuple[str, ...] = ()  # usual names that mean something else in this kind of table
+    synonyms: Mapping[str, str] = field(default_factory=dict, hash=False)  # in place of the usual ones
+    keeps: str = ""  # a pattern for the names of further columns to read, short of `keeps_others`
 
     def locate(self, header: list[str]) -> dict[str, int]:
         """Where each of this layout's columns is."""
-        plain = [_plain(name) for name in header]
+        plain = [plain_name(name) for name in header]
         found: dict[str, int] = {}
-        columns, given = self.required + self.optional, _naming.get() or _Naming({})
+        columns = [column for column in self.required + self.optional if not is_absent(column)]
+        given, synonyms = _naming.get() or _Naming({}), {**SYNONYMS, **self.synonyms}
         named = [(column, given.names[column]) for column in columns if column in given.names]
-        usual = [(column, name) for column in columns for name in (column, *SYNONYMS.get(column, "").split())]
+        others = {column: synonyms.get(column, "").split() for column in columns}  # its own name may be among them
+        usual = [
+            (column, name) for column, names in others.items() for name in [column] * (column not in names) + names
+        ]
         for column, name in named + [pair for pair in usual if pair[1] not in self.never]:
-            if column not in found and (name := _plain(name)) in plain and plain.index(name) not in found.values():
+            if column not in found and (name := plain_name(name)) in plain and plain.index(name) not in found.values():
                 found[column] = plain.index(name)
-                if name == _plain(given.names.get(column, "")):
+                if name == plain_name(given.names.get(column, "")):
                     given.met.add(column)
         return found
+
+    def is_in(self, path: Path) -> bool:
+        """Whether a file has all the required columns."""
+        return set(self.required) <= self.locate(read_header(path, self)).keys()
 
     def fit(self, header: list[str]) -> int:
         return sum(10 if column in self.required else 1 for column in self.locate(header))
@@ -101,30 +137,72 @@ def read_table(path: Path, layout: Layout) -> pl.DataFrame:
 
 def read_batches(path: Path, layout: Layout) -> Iterator[pl.DataFrame]:
     """Yield the table in parts, as trimmed text. An empty cell is null, as is an optional column that is absent."""
-    for header, rows in read_rows(path, layout.fit):
+    for header, cells in read_rows(path, layout.fit):
         places = layout.locate(header)
-        _check(path, layout, header, places, rows)
-        if layout.keeps_others:
-            others = {name.strip(): i for i, name in enumerate(header) if name.strip() and i not in places.values()}
+        _check(path, layout, header, places)
+        if layout.keeps_others or layout.keeps:
+            others = {
+                name.strip(): i
+                for i, name in enumerate(header)
+                if name.strip() and i not in places.values() and re.search(layout.keeps, plain_name(name))
+            }
             places |= {f"own {name}" if name in places else name: i for name, i in others.items()}
-        columns = {name: [cells[i] if i < len(cells) else "" for _, cells in rows] for name, i in places.items()}
-        table = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-        yield table.select(pl.all().str.strip_chars().replace("", None)).with_columns(
-            pl.Series(LINE, [line for line, _ in rows], pl.UInt32),
+        trimmed = (pl.nth(i).str.strip_chars() for i in places.values())
+        yield cells.select(
+            *(pl.when(text != "").then(text).alias(name) for name, text in zip(places, trimmed, strict=True)),
+            LINE,
             *(pl.lit(None, pl.String).alias(name) for name in layout.optional if name not in places),
         )
 
 
+def beside(path: Path, names: pl.Series) -> pl.Series:
+    """Whole paths for the names of files that lie relative to the table, as in a Hugging Face `metadata.csv`."""
+    folder = os.path.dirname(os.path.abspath(path))
+
+    def whole(name: str) -> str:
+        file = os.path.normpath(os.path.join(folder, name.replace("\\", "/")))
+        return file if os.path.isfile(file) else name
+
+    return by_value(names, lambda distinct: pl.Series(list(map(whole, distinct)), dtype=pl.String))
+
+
+def by_value(column: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Convert each distinct value once, as long tables repeat theirs. Null stays null."""
+    if not column.count():
+        return convert(column.clear()).clear(len(column)).alias(column.name)
+    distinct = column.unique().drop_nulls()
+    places = column.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True), default=None)
+    return convert(distinct).gather(places).alias(column.name)
+
+
 def numbers(path: Path, table: pl.DataFrame, column: str, truths: bool = False) -> pl.Series:
     """A column as numbers; with `truths`, yes and no in their usual spellings count as 1 and 0."""
-    text = table[column].str.normalize("NFKC").str.to_lowercase().replace(dict.fromkeys(_NOTHING))
-    text = text.str.replace(r"^(-?\d+),(\d{1,2})$", "$1.$2")
-    if truths:
-        text = text.replace(dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0"))
+
+    def usual(text: pl.Series) -> pl.Series:
+        text = text.str.normalize("NFKC").str.to_lowercase().replace(dict.fromkeys(NOTHING))
+        text = text.str.replace(r"^(-?\d+),(\d{1,2}|\d{4,})$", "$1.$2")
+        return text.replace(dict.fromkeys(TRUE, "1") | dict.fromkeys(FALSE, "0")) if truths else text
+
+    values = table[column].cast(pl.Float64, strict=False)
+    if values.null_count() == table[column].null_count() and values.is_finite().all():
+        return values
+    text = by_value(table[column], usual)
     values = text.cast(pl.Float64, strict=False)
     wrong = text.is_not_null() & ~values.is_finite().fill_null(False)
     refuse(path, table.filter(wrong), column, "write a number, or yes or no" if truths else "write a number")
     return values
+
+
+def counts(path: Path, table: pl.DataFrame, column: str) -> pl.Series:
+    """A column of counts, or of yes and no. A report may group their thousands."""
+    text = table[column]
+    if text.str.len_bytes().gt(4).any():
+        dotted = text.str.contains(r"^[1-9]\d{0,2}\.\d{3}$")
+        if dotted.sum() == text.str.contains(".", literal=True).sum():  # no other number shows a decimal point
+            refuse(path, table.filter(dotted), column, "write counts without a point between thousands")
+        grouped = text.str.contains(r"^[1-9]\d{0,2}([,'’\s]\d{3})+$")
+        table = table.with_columns(text.str.replace_all(r"\D", "").zip_with(grouped.fill_null(False), text))
+    return numbers(path, table, column, truths=True).clip(0, 1e12)
 
 
 def refuse(path: Path, wrong: pl.DataFrame, column: str, remedy: str) -> None:
@@ -140,11 +218,12 @@ def tidy(column: str) -> pl.Expr:
     return pl.col(column).str.normalize("NFC").str.replace_all(r"[\s\p{Cc}]+", " ").str.strip_chars().replace("", None)
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+def plain_name(name: str) -> str:
+    """Case, spaces and punctuation in a column's name do not count."""
+    return re.sub(r"[\W_]+", "", name.casefold().removeprefix("_source."))  # as OpenSearch's dashboards export
 
 
-def _check(path: Path, layout: Layout, header: list[str], places: dict[str, int], rows: list[Row]) -> None:
+def _check(path: Path, layout: Layout, header: list[str], places: dict[str, int]) -> None:
     if missing := [column for column in layout.required if column not in places]:
         found = f"its columns are {', '.join(header)[:200]}" if header else "it is empty"
         raise InputError(
@@ -152,12 +231,7 @@ def _check(path: Path, layout: Layout, header: list[str], places: dict[str, int]
             f"{', '.join(layout.required)}, or --column {missing[0]}=NAME."
         )
     names = [name.strip().casefold() for name in header]
+    times = Counter(names)
     for name in filter(None, names if layout.keeps_others else (names[i] for i in places.values())):
-        if names.count(name) > 1:
+        if times[name] > 1:
             raise InputError(f"{path} has two columns named `{name}`; rename or remove one.")
-    for line, cells in rows:
-        if len(cells) > len(header) and any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under {len(header)} columns; "
-                "put cells that hold the separator in quotes."
-            )

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import time
 
 import numpy as np
@@ -15,7 +14,7 @@ from retrieval.index.features import content_key, text_features
 from tests.benchmarks import grown
 from tests.benchmarks.baseline import Baseline, timed
 from tests.benchmarks.speed import captions
-from tests.benchmarks.workspace import clicksight, main, measured, show
+from tests.benchmarks.workspace import clicksight, main, show
 from tests.server import serving
 
 
@@ -132,27 +131,5 @@ def learning(space):
         log.unlink()
 
 
-READING = """
-import sys, pathlib, polars
-from retrieval.events.logs import read_logs
-from retrieval.catalog.names import Names
-print(len(read_logs([pathlib.Path(sys.argv[1])], Names(polars.read_csv(sys.argv[2])["image"].to_list())).rows))
-"""
-
-
-def reading(space):
-    root = grown.folder_of(space, 100_000)
-    for searches in (100_000, 1_000_000):
-        log, _ = grown.log_of(root, searches, searches // 10, 10)
-        run = measured(sys.executable, "-c", READING, log, root / "catalog.csv")
-        show(
-            f"a log of {run.output:,} rows",
-            file_gigabytes=log.stat().st_size / 1e9,
-            seconds=run.seconds,
-            gigabytes=run.gigabytes,
-        )
-        log.unlink()
-
-
 if __name__ == "__main__":
-    main(rebuilding, million, learning, reading)
+    main(rebuilding, million, learning)

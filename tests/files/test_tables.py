@@ -56,6 +56,10 @@ SAVED = {
     "quoted tabs": delimited([HEADER, *ROWS], "\t"),
     "bare tabs": "\n".join("\t".join(row) for row in [HEADER, *ROWS]),
     "byte order mark": CLEAN.encode("utf-8-sig"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "Unicode text": delimited([HEADER, *ROWS], "\t").encode("utf-16"),
+    "gzipped UTF-16": gzip.compress(("\ufeff" + CLEAN).encode("utf-16-be")),
+    "old Mac line ends": CLEAN.replace("\r\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
     "title and gaps": "Search report, March\n\n" + CLEAN.replace("\r\n", "\r\n,,,\r\n\r\n"),
     "joined exports": delimited([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
@@ -66,15 +70,6 @@ SAVED = {
     "xlsx": workbook([HEADER, *ROWS]),
     "parquet": parquet([HEADER, *ROWS]),
 }
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="table.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return write
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -97,8 +92,8 @@ def test_a_log_reads_the_same_however_it_was_saved(file, form):
         ('{"query": "a", "image": "007"}\n{"query": ', "line 2: this is not valid JSON"),
         ('{"a": ' * 5000 + "1" + "}" * 5000, "line 1"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
-        (CLEAN.encode("cp1252"), "save it as UTF-8"),
-        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (CLEAN.encode() + b"a,007,1,1\n" * 20_000 + b"caf\xe9,007,1,1", "save it as UTF-8"),
+        ("query,image\n" + "," * 20_000, "line 2: there are over 16,384 columns"),
         (b"PAR1 nothing", "damaged Parquet"),
         (b"PK\x03\x04 nothing", "not a workbook"),
     ],
@@ -181,7 +176,8 @@ def test_judgments_keep_their_queries_apart(file):
 @pytest.mark.parametrize(
     "spelling",
     ["2026-09-13T02:00:00+02:00", "2026-09-13", "13.09.2026", "13/09/26", "9/13/2026 12:00 AM", "13 Sep 2026",
-     "2026/09/13", "1789257600", "1789257600000", "46278"],
+     "2026/09/13", "1789257600", "1789257600000", "1789257600000000", "46278", "46278,0", "2026:09:13 00:00:00",
+     "20260913", "13/Sep/2026:02:00:00 +0200"],
 )  # fmt: skip
 def test_times(tmp_path, spelling):
     assert read_times(tmp_path, pl.Series([spelling, None])).to_list() == [moment_of("2026-09-13"), None]

@@ -1,0 +1,110 @@
+"""Puts a log's rows together into searches. A long log fills the memory, so tables are changed a column at a time."""
+
+import polars as pl
+
+from retrieval.events.schema import ACTION
+
+_DAY = 86_400
+_CREDITED_FOR = 7 * _DAY  # how long after a click a purchase still belongs to its search
+
+
+def keep(rows: pl.DataFrame, mask: pl.Expr | pl.Series) -> pl.DataFrame:
+    """Like `filter`, but it uses `rows` up."""
+    kept = rows.select(mask).to_series()
+    if kept.all(ignore_nulls=False):
+        return rows
+    return pl.DataFrame([rows.drop_in_place(name).filter(kept) for name in rows.columns])
+
+
+def tell_searches_apart(rows: pl.DataFrame) -> pl.DataFrame:
+    """Number the searches where neither ids nor times can: a date or a minute holds many of one popular query.
+
+    A search ends where the query changes or the positions start again. A report's row stands alone.
+    """
+    if not rows["search"].has_nulls():
+        return rows
+    is_coarse = rows["time"] % (60 if (rows["time"] % 60 == 0).all() else _DAY) == 0
+    if not is_coarse.any():
+        return rows
+    same = (pl.col(name).eq_missing(pl.col(name).shift()) for name in ("query", "user", "time"))
+    onward = (pl.col("position").diff() > 0) & (pl.col("image") != pl.col("image").shift())
+    goes_on = pl.all_horizontal(*same, onward, pl.col("impressions") == 1).fill_null(False)
+    number = (~goes_on).cum_sum().hash() ^ pl.col("time").hash(1) ^ pl.col("query").to_physical().hash(2)
+    _set(rows, pl.col("search").fill_null(pl.when(is_coarse).then(number)))
+    return rows
+
+
+def link_events(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give each event its search's query, and make one row of all that happened to a result in a search."""
+    _credit_outcomes(rows)
+    if rows["user"].count() and rows["search"].has_nulls():  # one user's events for a query on a day are one search
+        own = pl.col("user") ^ pl.col("query").to_physical().hash(1) ^ (pl.col("time") // _DAY).hash(2)
+        _set(rows, pl.col("search").fill_null(pl.when(pl.col("query").is_not_null()).then(own)))
+    if not rows["search"].count():
+        return rows
+    _share_context(rows)
+    return _merged(rows)
+
+
+def _credit_outcomes(rows: pl.DataFrame) -> None:
+    """A purchase seldom names a search. It belongs to the one in which that user last chose that result."""
+    has_search = pl.col("query").is_not_null() | pl.col("search").is_not_null()
+    chosen = rows.with_row_index("row").filter("clicked").drop_nulls(["user", "image", "time"]).sort("time")
+    outcomes = chosen.filter(~has_search, pl.col("action") != "click").select("row", "user", "image", "time")
+    clicks = chosen.filter(has_search).select("user", "image", "time", "query", "search", "language", then="time")
+    credited = outcomes.join_asof(
+        clicks, on="time", by=["user", "image"], tolerance=_CREDITED_FOR, check_sortedness=False
+    ).drop_nulls("then")
+    _scatter(rows, credited.select("row", "query", "search", "language", time="then"))
+
+
+def _share_context(rows: pl.DataFrame) -> None:
+    context = ("query", "language", "user", "time")
+    searches = (
+        rows.lazy()
+        .drop_nulls("search")
+        .group_by("search")
+        .agg(pl.col(context).first(ignore_nulls=True), pl.col("filtered").any())
+        .collect(engine="streaming")
+    )
+    places = pl.int_range(len(searches), dtype=pl.UInt32, eager=True)
+    own = rows["search"].replace_strict(searches["search"], places, default=None)
+    _set(rows, pl.col("filtered") | searches["filtered"].gather(own).fill_null(False))
+    for name in context:
+        if rows[name].has_nulls() and searches[name].count():
+            _set(rows, pl.col(name).fill_null(searches[name].gather(own)))
+
+
+def _merged(rows: pl.DataFrame) -> pl.DataFrame:
+    key = pl.col("search") ^ pl.col("query").to_physical().hash(1) ^ pl.col("image").to_physical().hash(2)
+    keys = rows.select(key).to_series()
+    is_repeated = keys.is_not_null() & keys.is_duplicated()
+    bought = pl.when((pl.col("action") == "purchase").any()).then(pl.lit("purchase", ACTION))
+    merged = (
+        rows.with_row_index("row")
+        .filter(is_repeated)
+        .group_by(keys.filter(is_repeated).alias("key"))
+        .agg(
+            pl.col("row", "time").min(),
+            pl.col("clicked").any(),
+            pl.col("position").first(ignore_nulls=True),
+            pl.col("value", "clicks", "impressions").max(),
+            action=pl.coalesce(bought, pl.col("action").max()),
+        )
+    )
+    _scatter(rows, merged.drop("key"))
+    return keep(rows, (~is_repeated).scatter(merged["row"], True))
+
+
+def _scatter(rows: pl.DataFrame, changes: pl.DataFrame) -> None:
+    """Write each of the columns at `row`."""
+    if len(changes):
+        numbers = pl.int_range(len(changes), dtype=pl.UInt32, eager=True)
+        source = numbers.clear(len(rows)).scatter(changes["row"], numbers)
+        for column in changes.drop("row"):
+            _set(rows, pl.when(source.is_null()).then(column.name).otherwise(column.gather(source)))
+
+
+def _set(rows: pl.DataFrame, column: pl.Expr) -> None:
+    values = rows.select(column).to_series()
+    rows.replace_column(rows.get_column_index(values.name), values)
