@@ -106,7 +106,7 @@ def test_files_that_unpack_without_end(tmp_path):
 )
 def test_a_row_without_end(tmp_path, start, part):
     (tmp_path / "log.gz").write_bytes(gzip.compress(start) + gzip.compress(part * (10**7 // len(part))) * 20)
-    assert "over 16,384 columns" in capped(1200, tmp_path / "log.gz", LOG)
+    assert "over 16,384 columns" in capped(900, tmp_path / "log.gz", LOG)
 
 
 def test_a_sheet_with_a_stray_cell_far_away(tmp_path):

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def read_lines(path: Path, stream: IO[str], at_least: int = 0) -> str:
 
 
 def split_lines(text: str) -> list[str]:
-    return io.StringIO(text, newline="").readlines()
+    return re.findall(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text)  # `splitlines` also splits at form feeds and the like
 
 
 def within_limit(path: Path, text: str) -> str:
