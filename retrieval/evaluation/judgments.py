@@ -74,7 +74,8 @@ def _table(path: Path, names: Names) -> pl.DataFrame:
     grades = numbers(path, table, "relevance", truths=True)
     if grades.has_nulls():
         log.info(f"{path}: {grades.null_count():,} rows have no rating, and are passed over.")
-    table = table.with_columns(tidy("query"), pl.coalesce("image", "item"), grades).drop_nulls("relevance")
+    table = table.with_columns(tidy("query"), tidy("kind"), pl.coalesce("image", "item"), grades)
+    table = table.drop_nulls("relevance")
     for column in ("query", "image"):
         refuse(path, table.filter(pl.col(column).is_null()), column, "fill it in or remove the row")
     return _numbered(table, *_ABOUT)

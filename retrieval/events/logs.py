@@ -9,8 +9,8 @@ import polars as pl
 
 from retrieval.catalog.names import Names
 from retrieval.errors import InputError
+from retrieval.events.columnwise import keep, put
 from retrieval.events.importers import import_logs
-from retrieval.events.importers.linking import keep
 from retrieval.events.schema import ACTION, SCHEMA, compact
 
 __all__ = ["ACTION", "SCHEMA", "Log", "read_logs"]
@@ -40,7 +40,8 @@ def read_logs(
             raise InputError(f"{path} has no `time` column, which choosing by date needs; add one.")
         pictures, strays = names.attach(path, rows.drop_in_place("image").to_frame())
         unknown += strays
-        tables.append(keep(rows.hstack(pictures, in_place=True), wanted).select(SCHEMA.names()))
+        put(rows, pictures["picture"])
+        tables.append(keep(rows, wanted).select(SCHEMA.names()))
     for part in map(compact, recorded):  # its ids are exact, and a picture may since have gone
         tables.append(part.with_columns(picture=names.exact(part["image"])).filter(wanted).select(SCHEMA.names()))
     return Log(pl.concat(tables), unknown)

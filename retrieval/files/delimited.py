@@ -80,30 +80,31 @@ class _Parser:
 
     def regular(self, block: str, width: int) -> pl.DataFrame | None:
         """The block's cells, if it has a row on each line and quotes only around whole cells."""
-        lines = block.count("\n") + (not block.endswith("\n"))
-        if lines * width > 2 * len(block) or block.startswith("\ufeff"):  # mostly padding; polars would drop the mark
+        if block.startswith("\ufeff"):  # polars would drop it
             return None
-        quotes = self.quoted and '"' in block
-        if quotes or "\r" in block:
-            cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{self.separator}]*)'
-            row = rf"{cell}(?:[{self.separator}]{cell})*" if quotes else r"[^\r\n]*"
-            if not pl.Series([block]).str.contains(rf"\A(?:{row}\r?\n)*{row}\z").item():
-                return None
+        lines = pl.Series([block]).str.strip_suffix("\n").str.split("\n").explode(empty_as_null=False)
+        if len(lines) * width > 2 * len(block) or lines.str.len_bytes().gt(LONGEST_CELL).any():
+            return None
+        if "\r" in block and (lines := lines.str.strip_suffix("\r")).str.contains("\r", literal=True).any():
+            return None
+        cell = rf'(?:"(?:[^"]|"")*"|[^"{self.separator}]*)'
+        with_quotes = lines.filter(lines.str.contains('"', literal=True)) if self.quoted else lines.clear()
+        if not with_quotes.str.contains(rf"^{cell}(?:[{self.separator}]{cell})*$").all():
+            return None
         try:
             table = pl.read_csv(
                 block.encode(),
                 has_header=False,
                 separator=self.separator,
-                quote_char='"' if quotes else None,
+                quote_char='"' if self.quoted else None,
                 schema=dict.fromkeys((f"column_{at}" for at in range(width)), pl.String),
             )
         except pl.exceptions.PolarsError:
             return None
-        longest = table.select(pl.max_horizontal(pl.all().str.len_bytes().max())).item() or 0
-        if len(table) != lines or longest > LONGEST_CELL:
+        if len(table) != len(lines):
             return None
-        self.line += lines
-        return numbered(table, self.line - lines)
+        self.line += len(table)
+        return numbered(table, self.line - len(table))
 
 
 def _best_fit(lines: list[str], separator: str, fit: Fit) -> tuple[int, int]:

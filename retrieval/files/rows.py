@@ -1,5 +1,6 @@
 """The rows of a file, whatever its format, as cells of text. `tables` gives them meaning."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,12 +13,15 @@ from retrieval.files.text import first_bytes, open_text, read_lines
 from retrieval.files.workbooks import read_workbook
 
 _SAMPLE = 1 << 20  # characters
+_JSON = re.compile(r"(\s*(```|//|#).*\n){0,9}\s*(\{|\[\s*[{\]])")  # a comment above it is then refused as JSON's fault
 
 
 def read_rows(path: Path, fit: Fit) -> Iterator[Batch]:
     """Yield a header and a batch of the rows below it, at least once. Empty rows and repeated headers are left out."""
     for header, table in _read(path, fit):
-        yield header, _without(_without(table, [""] * len(header)), header)
+        for cells in ([""] * len(header), header, ["```", *[""] * len(header)][: len(header)]):  # Markdown's fence
+            table = _without(table, cells)
+        yield header, table
 
 
 def _read(path: Path, fit: Fit) -> Iterator[Batch]:
@@ -29,7 +33,7 @@ def _read(path: Path, fit: Fit) -> Iterator[Batch]:
     else:
         with open_text(path) as stream:
             start = read_lines(path, stream, _SAMPLE)
-            is_json = "".join(start[:_SAMPLE].split(maxsplit=2)[:2]).startswith(("{", "[{", "[]"))
+            is_json = _JSON.match(start, 0, _SAMPLE)
             yield from read_json(path, stream, start) if is_json else read_delimited(path, stream, start, fit)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
@@ -147,9 +148,8 @@ def read_batches(path: Path, layout: Layout) -> Iterator[pl.DataFrame]:
                 if name.strip() and i not in places.values() and re.search(layout.keeps, plain_name(name))
             }
             places |= {f"own {name}" if name in places else name: i for name, i in others.items()}
-        trimmed = (pl.nth(i).str.strip_chars() for i in places.values())
         yield cells.select(
-            *(pl.when(text != "").then(text).alias(name) for name, text in zip(places, trimmed, strict=True)),
+            *(pl.nth(i).str.strip_chars().replace("", None).alias(name) for name, i in places.items()),
             LINE,
             *(pl.lit(None, pl.String).alias(name) for name in layout.optional if name not in places),
         )
@@ -170,9 +170,10 @@ def by_value(column: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl
     """Convert each distinct value once, as long tables repeat theirs. Null stays null."""
     if not column.count():
         return convert(column.clear()).clear(len(column)).alias(column.name)
-    distinct = column.unique().drop_nulls()
-    places = column.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True), default=None)
-    return convert(distinct).gather(places).alias(column.name)
+    runs = column.rle().struct["value"]  # a search's rows are together, and runs are quicker to find than repeats
+    distinct = runs.unique().drop_nulls()
+    places = runs.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True), default=None)
+    return convert(distinct).gather(places.gather(column.rle_id())).alias(column.name)
 
 
 def numbers(path: Path, table: pl.DataFrame, column: str, truths: bool = False) -> pl.Series:
@@ -218,6 +219,7 @@ def tidy(column: str) -> pl.Expr:
     return pl.col(column).str.normalize("NFC").str.replace_all(r"[\s\p{Cc}]+", " ").str.strip_chars().replace("", None)
 
 
+@lru_cache(10_000)
 def plain_name(name: str) -> str:
     """Case, spaces and punctuation in a column's name do not count."""
     return re.sub(r"[\W_]+", "", name.casefold().removeprefix("_source."))  # as OpenSearch's dashboards export

@@ -61,6 +61,10 @@ def test_a_date_and_a_time_in_two_columns(read):
     assert rows["time"].to_list() == list(map(moment_of, ["2026-03-13T14:30:05", "2026-04-01T00:10", "2026-04-02"]))
 
 
+def test_a_row_of_totals_costs_no_times(read):
+    assert read("date,query,image,clicks\n2026-03-01,dog,a,4\nTotal,,,4", since=0)["clicks"].to_list() == [4]
+
+
 @pytest.mark.parametrize("time", ["10:15:00", "Monday", "7"])
 def test_a_time_without_a_date_is_not_taken_for_today(read, time):
     with pytest.raises(InputError, match="cannot be read"):

@@ -7,8 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from retrieval.errors import InputError
+from retrieval.events.columnwise import keep, put, stacked
 from retrieval.events.importers import ga4, results, searches
-from retrieval.events.importers.linking import keep, link_events, tell_searches_apart
+from retrieval.events.importers.linking import link_events, tell_searches_apart
 from retrieval.events.schema import compact
 from retrieval.files.tables import Layout, read_header
 from retrieval.files.times import read_times
@@ -51,10 +52,11 @@ class _File:
         else:
             read = searches.read_searches(self.path) if self.is_searches else None
             batches = read or results.read_results(self.path, self.found)
-        rows = pl.concat(map(compact, batches))
+        rows = stacked(map(compact, batches))
         if rows["position"].min() == 0:
-            rows = rows.with_columns(pl.col("position") + 1)
-        return _with_dates(self.path, rows, needs_times)
+            put(rows, pl.col("position") + 1)
+        _add_dates(self.path, rows, needs_times)
+        return rows
 
 
 def import_logs(paths: Sequence[Path], needs_times: bool) -> Iterator[tuple[Path, pl.DataFrame]]:
@@ -101,15 +103,15 @@ def _read(files: list[_File], needs_times: bool) -> pl.DataFrame:
     return rows
 
 
-def _with_dates(path: Path, rows: pl.DataFrame, needs_times: bool) -> pl.DataFrame:
+def _add_dates(path: Path, rows: pl.DataFrame, needs_times: bool) -> None:
     dates = rows.drop_in_place("date")
     if not dates.count():
-        return rows
+        return
     try:
         days = read_times(path, dates)
+        put(rows, (rows["time"].fill_null(0) + days).fill_null(rows["time"]))
     except InputError as error:
         if needs_times:
             raise
         log.warning(f"{error} Its times are not used.")
-        return rows.with_columns(time=pl.lit(None, pl.Float64))
-    return rows.with_columns(time=pl.coalesce(pl.col("time") + days, "time", days))
+        put(rows, rows["time"].clear(len(rows)))

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from unicodedata import normalize
 
 from retrieval.events.schema import ACTION
 
@@ -34,5 +35,5 @@ _MEANINGS = {  # the first that matches
 @lru_cache(10_000)
 def meaning(name: str) -> str | None:
     """One of CHOICES, SHOWN, UNDONE or OTHER; None if the name is not understood."""
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", name[:200])).lower()
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", normalize("NFKC", name[:200]))).lower()
     return next((meant for pattern, meant in _MEANINGS.items() if re.search(rf"\b({pattern})\b", words)), None)

@@ -45,12 +45,13 @@ def with_context(path: Path, table: pl.DataFrame) -> pl.DataFrame:
         refuse(path, table.filter(requests), "query", remedy)
     time, date = (pl.lit(known(table[name])) for name in ("time", "date"))
     dated = pl.when(time.str.contains(r"^\d\d?:\d\d")).then(date + " " + time) if table["date"].count() else None
+    is_record = pl.any_horizontal(pl.col("query", "image").is_not_null())  # as against a row of totals
     refining = [name for name in table.columns if re.search(REFINING, plain_name(name))]
     refining = ["filtered"] if "filtered" in given_names() else refining
     return table.with_columns(
         user=known(table["user"], _NOBODY).fill_null(known(table["visitor"], _NOBODY)),
         search=known(table["search"]),
-        time=pl.coalesce(dated, time, date),
+        time=pl.when(is_record).then(pl.coalesce(dated, time, date)),
         filtered=pl.any_horizontal(by_value(table[name], _refines).fill_null(False) for name in refining),
     )
 

@@ -1,19 +1,12 @@
-"""Puts a log's rows together into searches. A long log fills the memory, so tables are changed a column at a time."""
+"""Puts a log's rows together into searches."""
 
 import polars as pl
 
+from retrieval.events.columnwise import keep, put, scatter
 from retrieval.events.schema import ACTION
 
 _DAY = 86_400
 _CREDITED_FOR = 7 * _DAY  # how long after a click a purchase still belongs to its search
-
-
-def keep(rows: pl.DataFrame, mask: pl.Expr | pl.Series) -> pl.DataFrame:
-    """Like `filter`, but it uses `rows` up."""
-    kept = rows.select(mask).to_series()
-    if kept.all(ignore_nulls=False):
-        return rows
-    return pl.DataFrame([rows.drop_in_place(name).filter(kept) for name in rows.columns])
 
 
 def tell_searches_apart(rows: pl.DataFrame) -> pl.DataFrame:
@@ -30,7 +23,7 @@ def tell_searches_apart(rows: pl.DataFrame) -> pl.DataFrame:
     onward = (pl.col("position").diff() > 0) & (pl.col("image") != pl.col("image").shift())
     goes_on = pl.all_horizontal(*same, onward, pl.col("impressions") == 1).fill_null(False)
     number = (~goes_on).cum_sum().hash() ^ pl.col("time").hash(1) ^ pl.col("query").to_physical().hash(2)
-    _set(rows, pl.col("search").fill_null(pl.when(is_coarse).then(number)))
+    put(rows, pl.col("search").fill_null(pl.when(is_coarse).then(number)))
     return rows
 
 
@@ -39,7 +32,7 @@ def link_events(rows: pl.DataFrame) -> pl.DataFrame:
     _credit_outcomes(rows)
     if rows["user"].count() and rows["search"].has_nulls():  # one user's events for a query on a day are one search
         own = pl.col("user") ^ pl.col("query").to_physical().hash(1) ^ (pl.col("time") // _DAY).hash(2)
-        _set(rows, pl.col("search").fill_null(pl.when(pl.col("query").is_not_null()).then(own)))
+        put(rows, pl.col("search").fill_null(pl.when(pl.col("query").is_not_null()).then(own)))
     if not rows["search"].count():
         return rows
     _share_context(rows)
@@ -55,7 +48,7 @@ def _credit_outcomes(rows: pl.DataFrame) -> None:
     credited = outcomes.join_asof(
         clicks, on="time", by=["user", "image"], tolerance=_CREDITED_FOR, check_sortedness=False
     ).drop_nulls("then")
-    _scatter(rows, credited.select("row", "query", "search", "language", time="then"))
+    scatter(rows, credited.select("row", "query", "search", "language", time="then"))
 
 
 def _share_context(rows: pl.DataFrame) -> None:
@@ -69,10 +62,10 @@ def _share_context(rows: pl.DataFrame) -> None:
     )
     places = pl.int_range(len(searches), dtype=pl.UInt32, eager=True)
     own = rows["search"].replace_strict(searches["search"], places, default=None)
-    _set(rows, pl.col("filtered") | searches["filtered"].gather(own).fill_null(False))
+    put(rows, pl.col("filtered") | searches["filtered"].gather(own).fill_null(False))
     for name in context:
         if rows[name].has_nulls() and searches[name].count():
-            _set(rows, pl.col(name).fill_null(searches[name].gather(own)))
+            put(rows, pl.col(name).fill_null(searches[name].gather(own)))
 
 
 def _merged(rows: pl.DataFrame) -> pl.DataFrame:
@@ -92,19 +85,5 @@ def _merged(rows: pl.DataFrame) -> pl.DataFrame:
             action=pl.coalesce(bought, pl.col("action").max()),
         )
     )
-    _scatter(rows, merged.drop("key"))
+    scatter(rows, merged.drop("key"))
     return keep(rows, (~is_repeated).scatter(merged["row"], True))
-
-
-def _scatter(rows: pl.DataFrame, changes: pl.DataFrame) -> None:
-    """Write each of the columns at `row`."""
-    if len(changes):
-        numbers = pl.int_range(len(changes), dtype=pl.UInt32, eager=True)
-        source = numbers.clear(len(rows)).scatter(changes["row"], numbers)
-        for column in changes.drop("row"):
-            _set(rows, pl.when(source.is_null()).then(column.name).otherwise(column.gather(source)))
-
-
-def _set(rows: pl.DataFrame, column: pl.Expr) -> None:
-    values = rows.select(column).to_series()
-    rows.replace_column(rows.get_column_index(values.name), values)

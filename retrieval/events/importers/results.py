@@ -34,10 +34,10 @@ def as_results(path: Path, tables: Iterable[pl.DataFrame], found: Mapping[str, s
     """From the columns of LAYOUT as text."""
     strange, chosen = Counter[str](), 0
     for table in tables:
-        table = with_context(path, table).with_columns(
+        table = table.with_columns(
             image=pl.coalesce("image", "item"), position=pl.coalesce("position", "ordinal"), value=_values(table)
         )
-        table = table.with_columns(name="action", action=_actions(table))
+        table = with_context(path, table).with_columns(name="action", action=_actions(table))
         if "clicked" not in found and "action" in found:
             table = table.with_columns(known(table["image"]))
             strange.update(table.filter(pl.col("action").is_null()).drop_nulls(["image", "name"])["name"])

@@ -16,6 +16,6 @@ def read_searches(path: Path) -> Iterator[pl.DataFrame]:
     for table in read_batches(path, LAYOUT):
         is_count = table["results"].str.contains(r"^\d+$").all()  # `hits` can be how many there were
         results = split_lists(table["results"].clear(len(table)) if is_count else table["results"])
-        table = with_context(path, table).with_columns(image=results, clicked=False)
+        table = with_context(path, table.with_columns(image=results, clicked=False))
         positions = pl.int_ranges(1, pl.col("image").list.len() + 1)
         yield table.with_columns(position=positions).explode("image", "position", empty_as_null=True, keep_nulls=True)
