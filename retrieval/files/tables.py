@@ -48,7 +48,7 @@ SYNONYMS = {
     "item": "",
 }
 # For tables about results, whose `image` may name an item. Their `id` is the last resort, as it may number the rows.
-RESULTS = {"image": f"{_PICTURE} item item_id product_id variant_id sku object_id object_ids corpus_id id"}
+RESULTS = {"image": f"{_PICTURE} product_id item_id sku item variant_id object_id object_ids corpus_id id"}
 NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n", "undefined", "(not set)")  # ways to write an empty cell
 TRUE = ("true", "yes", "y", "t", "x", "wahr", "vrai", "ja", "oui", "sí", "si")
 FALSE = ("false", "no", "n", "f", "falsch", "faux", "nein", "non")
@@ -109,6 +109,8 @@ class Layout:
         columns = [column for column in self.required + self.optional if not is_absent(column)]
         given, synonyms = _naming.get() or _Naming({}), {**SYNONYMS, **self.synonyms}
         named = [(column, given.names[column]) for column in columns if column in given.names]
+        if "item" in given.names and "image" not in given.names and synonyms["image"] == RESULTS["image"]:
+            named.insert(0, ("image", given.names["item"]))
         others = {column: synonyms.get(column, "").split() for column in columns}  # its own name may be among them
         usual = [
             (column, name) for column, names in others.items() for name in [column] * (column not in names) + names
@@ -116,8 +118,7 @@ class Layout:
         for column, name in named + [pair for pair in usual if pair[1] not in self.never]:
             if column not in found and (name := plain_name(name)) in plain and plain.index(name) not in found.values():
                 found[column] = plain.index(name)
-                if name == plain_name(given.names.get(column, "")):
-                    given.met.add(column)
+                given.met.update(key for key, own in given.names.items() if plain_name(own) == name)
         return found
 
     def is_in(self, path: Path) -> bool:
@@ -173,7 +174,7 @@ def by_value(column: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl
     runs = column.rle().struct["value"]  # a search's rows are together, and runs are quicker to find than repeats
     distinct = runs.unique().drop_nulls()
     places = runs.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.UInt32, eager=True), default=None)
-    return convert(distinct).gather(places.gather(column.rle_id())).alias(column.name)
+    return convert(distinct.alias(column.name)).gather(places.gather(column.rle_id())).alias(column.name)
 
 
 def numbers(path: Path, table: pl.DataFrame, column: str, truths: bool = False) -> pl.Series:

@@ -56,6 +56,17 @@ def test_a_day_of_searches_is_not_one_search(read, stamp, order, columns):
         assert rows["search"].n_unique() == 40
 
 
+def test_an_id_of_the_querys_text_is_no_search(read):
+    rows = read("query_id,query,image,clicked\n" + "1,dog,a,1\n1,dog,b,0\n2,cat,b,0\n" * 20)
+    assert rows["search"].count() == 0
+    rows = read("query_id,query,image,impressions,clicks\n1,dog,a,90,9\n1,dog,a,70,7")
+    assert rows.select("search", "impressions").rows() == [(None, 90), (None, 70)]
+
+
+def test_the_column_of_items_can_be_named(read):
+    assert results(read("id,query,Artikel\nb,dog,a", names={"item": "Artikel"})) == [("dog", "a", "click")]
+
+
 def test_a_date_and_a_time_in_two_columns(read):
     rows = read("query,image,date,time\ndog,a,13/03/2026,2:30:05 PM\ndog,a,01/04/2026,12:10 am\ndog,a,02/04/2026,NULL")
     assert rows["time"].to_list() == list(map(moment_of, ["2026-03-13T14:30:05", "2026-04-01T00:10", "2026-04-02"]))
@@ -193,6 +204,7 @@ def test_filters_and_sorts(read, caplog):
         {"query": "dog", "image": "a", "filters": {}}, {"query": "dog", "image": "a", "filters": {"s": ["M"]}}
     )
     assert read(nested)["filtered"].to_list() == [False, True]
+    assert not read("query,image,sort_order\ndog,a,3")["filtered"].any()
     own = "query,image,Farbe\ndog,a,\ndog,a,rot"
     assert read(own, names={"filtered": "Farbe"})["filtered"].to_list() == [False, True]
     assert read("query,image,filter\ndog,a,live")["filtered"].all() and "--column filtered=none" in caplog.text

@@ -9,7 +9,7 @@ import polars as pl
 from retrieval.errors import InputError
 from retrieval.events.columnwise import keep, put, stacked
 from retrieval.events.importers import ga4, results, searches
-from retrieval.events.importers.linking import link_events, tell_searches_apart
+from retrieval.events.importers.linking import forget_ids_of_texts, link_events, tell_searches_apart
 from retrieval.events.schema import compact
 from retrieval.files.tables import Layout, read_header
 from retrieval.files.times import read_times
@@ -90,6 +90,8 @@ def is_log(path: Path) -> bool:
 
 def _read(files: list[_File], needs_times: bool) -> pl.DataFrame:
     rows, path = pl.concat(file.read(needs_times) for file in files), files[-1].path
+    if len(files) == 1:
+        forget_ids_of_texts(rows)
     if files[0].is_events:
         rows = link_events(rows)
         if rows["clicked"].any() and not rows["query"].filter(rows["clicked"]).count():

@@ -65,4 +65,6 @@ def split_lists(cells: pl.Series) -> pl.Series:
 
 
 def _refines(cells: pl.Series) -> pl.Series:
-    return ~cells.str.to_lowercase().is_in(_UNREFINED)
+    refines = ~cells.str.to_lowercase().is_in(_UNREFINED)
+    is_sort = plain_name(cells.name).startswith("sort")  # `sort_order` may just number the results
+    return refines & ~cells.str.contains(r"(?i)^(\d+|asc|desc)$") if is_sort else refines

@@ -9,6 +9,14 @@ _DAY = 86_400
 _CREDITED_FOR = 7 * _DAY  # how long after a click a purchase still belongs to its search
 
 
+def forget_ids_of_texts(rows: pl.DataFrame) -> None:
+    """A `query_id` can stand for the query's text. Its searches then seem to be one, which shows each result often."""
+    shown = rows.head(200_000).filter(~pl.col("clicked")).drop_nulls(["search", "query", "image"])
+    one_each = shown["search"].n_unique() == shown["query"].n_unique()
+    if len(shown) and one_each and len(shown) > 3 * shown.n_unique(["search", "image"]):
+        put(rows, rows["search"].clear(len(rows)))
+
+
 def tell_searches_apart(rows: pl.DataFrame) -> pl.DataFrame:
     """Number the searches where neither ids nor times can: a date or a minute holds many of one popular query.
 

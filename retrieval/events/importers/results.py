@@ -101,8 +101,9 @@ def _positions(path: Path, table: pl.DataFrame) -> pl.Series:
 def _counted(path: Path, table: pl.DataFrame, found: Mapping[str, str]) -> pl.DataFrame:
     """Add `clicks`, `impressions` and `clicked`, and leave an `action` only on what was chosen."""
 
-    def count(column: str) -> pl.Expr:  # a row of one search is one showing, whatever else it counts
-        return pl.lit(counts(path, table, column) if column in found and "search" not in found else None, pl.Float64)
+    def count(column: str) -> pl.Expr:  # in a row of one search, `count` and `views` are of something else
+        is_ours = column in found and (column == "impressions" or "search" not in found)
+        return pl.lit(counts(path, table, column) if is_ours else None, pl.Float64)
 
     is_choice = pl.col("action").is_in(CHOICES).fill_null(False)
     clicks = is_choice.cast(pl.Float64) if "clicked" in found or "action" in found else pl.lit(1.0)
@@ -113,12 +114,13 @@ def _counted(path: Path, table: pl.DataFrame, found: Mapping[str, str]) -> pl.Da
     times, shown = count("count").fill_null(1), pl.coalesce(count("impressions"), views, 1)
     clicked = pl.col("clicks") > 0
     return (
-        table.with_columns(clicks=clicks * times, impressions=pl.max_horizontal(shown, clicks) * times)
+        table.with_columns(clicks=clicks * times, impressions=pl.max_horizontal(shown, clicks) * times, shown=shown)
         .filter(pl.col("impressions") > 0)
         .with_columns(
             clicked=clicked,
             action=pl.when(clicked).then(pl.when(is_choice).then("action").otherwise(pl.lit("click"))),
             value=pl.when(clicked).then("value"),
+            search=pl.when(pl.col("shown").max() <= 1).then("search"),  # a report's `query_id` stands for the text
         )
     )
 
