@@ -1,5 +1,6 @@
 """Writes that readers see whole or not at all, even across a crash, and seals that show later damage."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -93,6 +94,15 @@ def _beside(path: Path) -> Path:
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_descriptor(descriptor: int) -> None:
+    """Return once the file is on the disk itself. On macOS, `fsync` leaves it in the drive's cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # network shares do not offer it
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
