@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from retrieval import Index, Keywords
 from retrieval.cli import main
-from retrieval.encoders.backbones import find_backbone, runtime_folder
-from retrieval.encoders.encoder import CpuEncoder
+from retrieval.encoders.backbones import DEFAULT, FAST, find_backbone, runtime_folder
+from retrieval.encoders.encoder import CpuEncoder, bulk_encoder
 from retrieval.encoders.lazy_tokenizer import lazy_tokenizer_for
 from retrieval.encoders.samples import probe_texts
 from retrieval.keywords.items import read_items
@@ -73,30 +73,35 @@ def test_the_default_runtime_agrees_with_open_clip(default, demo):
     from open_clip.tokenizer import HFTokenizer
 
     from retrieval.encoders.accelerated import TorchEncoder
+    from retrieval.encoders.vocabulary import misread_text
     from retrieval.encoders.weights import fetch
 
     texts = [*probe_texts()[100:], "MEN'S t_shirt, 50% off!", "🐕", "kx240", " ".join(probe_texts()[70:90])]
     stock = HFTokenizer(str(fetch(default.backbone.name).folder), 64, "canonicalize", pad_token="<pad>")
     assert torch.equal(torch.from_numpy(default.tokenizers["texts"](texts)), stock(texts))
+    for weights in map(fetch, (DEFAULT, FAST)):
+        assert misread_text(weights.config["model_cfg"]["text_cfg"], weights.tokenizer) is None
     files, exact = (
         sorted((demo.folder.path / "samples/pictures").iterdir())[::40],
         TorchEncoder(default.backbone, "cpu"),
     )
     cosines = (default.texts(texts) * exact.texts(texts)).sum(axis=1)
     assert cosines.mean() > 0.995 and cosines.min() > 0.98  # the product code, which means nothing, is the worst
-    assert (np.stack(list(default.pictures(files))) * np.stack(list(exact.pictures(files)))).sum(axis=1).min() > 0.99
+    expected = np.stack(list(exact.pictures(files)))
+    for encoder in (default, bulk_encoder(default.backbone)):
+        assert (np.stack(list(encoder.pictures(files))) * expected).sum(axis=1).min() > 0.99
 
 
 @given(
     st.text(max_size=40) | st.lists(st.sampled_from([*probe_texts(), "<eos>", "\n", "<b>"]), max_size=3).map("".join)
 )
-def test_an_excerpt_of_the_tokenizer_reads_as_the_whole(default, text):
+def test_the_lazy_tokenizer_reads_as_the_whole(default, text):
     file = runtime_folder(default.backbone) / "texts.json"
-    whole, excerpt = (
+    whole, lazy = (
         default.tokenizers["texts"].load().encode(text).ids,
         lazy_tokenizer_for(text, file).encode(text).ids,
     )
-    assert excerpt[: min(len(whole), 63)] == whole[:63]
+    assert lazy[: min(len(whole), 63)] == whole[:63]
 
 
 @pytest.mark.parametrize("kind", ["colour", "grey", "transparent", "orientation"])

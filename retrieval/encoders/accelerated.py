@@ -6,11 +6,13 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 
-from retrieval.encoders.backbones import Backbone
-from retrieval.encoders.encoder import PICTURES, Encoder, unit
+from retrieval.encoders.contract import Encoder
+from retrieval.encoders.description import PICTURES, Backbone
 from retrieval.encoders.samples import joined_probes, sample_picture
 from retrieval.encoders.towers import load_towers
+from retrieval.encoders.vectors import unit
 from retrieval.encoders.weights import fetch
+from retrieval.errors import InputError
 
 _HALF_PARITY = 0.998
 
@@ -25,12 +27,20 @@ class TorchEncoder(Encoder):
         cuda = self._device.type == "cuda"
         self.picture_batch, self.text_batch = (128, 512) if cuda else (32, 128)
         towers = load_towers(fetch(backbone.name, backbone)).modules
-        self._towers = {name: tower.to(self._device) for name, tower in towers.items()}
         self._turn = threading.Lock()
-        self.halved = {tower for tower in towers if (cuda if half is None else half) and self._bears_half(tower)}
+        try:
+            self._towers = {name: tower.to(self._device) for name, tower in towers.items()}
+            self.halved = {tower for tower in towers if (cuda if half is None else half) and self._bears_half(tower)}
+        except torch.OutOfMemoryError:
+            raise _too_small(backbone) from None
 
     def run(self, tower: str, inputs: np.ndarray, alone: bool) -> np.ndarray:
-        return self._run(tower, inputs, tower in self.halved)
+        try:
+            return self._run(tower, inputs, tower in self.halved)
+        except torch.OutOfMemoryError:  # a large tower on a small GPU
+            if len(inputs) == 1:
+                raise _too_small(self.backbone) from None
+        return np.concatenate([self.run(tower, half, alone) for half in np.array_split(inputs, 2)])
 
     def _run(self, tower: str, inputs: np.ndarray, half: bool) -> np.ndarray:
         precision = torch.autocast(self._device.type, torch.float16) if half else nullcontext()
@@ -45,3 +55,9 @@ class TorchEncoder(Encoder):
             inputs = self.tokenizers[tower](joined_probes(0, 16))
         full, half = (unit(self._run(tower, inputs, half)) for half in (False, True))
         return bool((full * half).sum(axis=1).min() >= _HALF_PARITY)
+
+
+def _too_small(backbone: Backbone) -> InputError:
+    return InputError(
+        f"The GPU has too little free memory for {backbone.name}; free some, or set CLICKSIGHT_DEVICE=cpu."
+    )

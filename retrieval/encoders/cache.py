@@ -1,8 +1,8 @@
 """The user's cache of exported towers. Anything in it can be made again from the weights."""
 
 import os
-from collections.abc import Callable
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,12 +11,12 @@ from platformdirs import user_cache_path
 from retrieval.errors import InputError
 from retrieval.files.durable import discard, discard_unfinished, is_intact, seal, staged
 
-EXPORT_VERSION = 2  # raise when exports change; features stay valid, as each export is checked against torch
+EXPORT_VERSION = 3  # raise when exports change; features stay valid, as each export is checked against torch
 
 
 def runtimes() -> Path:
     cache = Path(os.environ.get("CLICKSIGHT_CACHE") or user_cache_path("clicksight"))
-    return cache / f"onnxruntime-{version('onnxruntime')}-export-{EXPORT_VERSION}"
+    return cache / f"export-{EXPORT_VERSION}"  # not by the runtime's version, which a server may have another of
 
 
 def prepared(fingerprint: str, export: Callable[[Path], None]) -> Path:
@@ -28,14 +28,20 @@ def prepared(fingerprint: str, export: Callable[[Path], None]) -> Path:
             discard_unfinished(folder.parent)
             if not is_intact(folder):
                 discard(folder)
-                with staged(folder) as draft:
+                with needing_torch(str(folder)), staged(folder) as draft:
                     draft.mkdir()
-                    try:
-                        export(draft)
-                    except ModuleNotFoundError as error:  # as in the server's Docker image
-                        raise InputError(
-                            f"{folder} must be prepared, which needs {error.name}; run a search with a full "
-                            "installation that shares this CLICKSIGHT_CACHE."
-                        ) from None
+                    export(draft)
                     seal(draft)
     return folder
+
+
+@contextmanager
+def needing_torch(name: str) -> Iterator[None]:
+    """Explain that a server's installation cannot prepare anything."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{name} must be prepared, which needs {error.name}; run `clicksight index` from a full "
+            "installation that shares this CLICKSIGHT_CACHE."
+        ) from None

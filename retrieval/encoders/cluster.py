@@ -3,20 +3,37 @@
 import logging
 import os
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from retrieval.encoders.backbones import Backbone
-from retrieval.encoders.encoder import CpuEncoder, bulk_encoder
+from retrieval.encoders.cpu import CpuEncoder
+from retrieval.encoders.description import Backbone
+from retrieval.encoders.devices import local_encoder
 from retrieval.errors import InputError
 from retrieval.files.pictures import Source, Unreadable
 
 _PICTURES_A_JOB = 200_000  # so that Ray's bookkeeping stays small however many there are
-_BLOCK = {"cpu": 16, "cuda": 1024}  # pictures; a few seconds of work, which a worker that dies loses
 _CORES_A_GPU = 16  # at most, to decode for it
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    cores: int  # for each
+    gpus: int  # for each
+    block: int  # pictures; a few seconds of work, which a worker that dies loses
+
+
+def plan_workers(nodes: Sequence[Mapping[str, float]]) -> Workers:
+    """Ray's workers all ask for the same, and each lives on one node, so they ask for what every GPU's node has."""
+    if with_gpus := [node for node in nodes if node.get("GPU", 0) >= 1]:
+        cores = min(int(node.get("CPU", 0) // node["GPU"]) for node in with_gpus)
+        return Workers(sum(int(node["GPU"]) for node in with_gpus), min(cores, _CORES_A_GPU), gpus=1, block=1024)
+    return Workers(max(1, sum(int(node.get("CPU", 0)) for node in nodes)), cores=1, gpus=0, block=16)
 
 
 class ClusterEncoder(CpuEncoder):
@@ -53,27 +70,31 @@ class ClusterEncoder(CpuEncoder):
     def _encoded(self, paths: list[str]) -> Any:
         import ray.data
 
-        context, cluster = ray.data.DataContext.get_current(), ray.cluster_resources()
+        context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order, context.enable_progress_bars = True, False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
-        gpus, cores = int(cluster.get("GPU", 0)), int(cluster.get("CPU", 1))
-        device, threads = ("cuda", max(1, min(_CORES_A_GPU, cores // gpus))) if gpus else ("cpu", 1)
-        blocks = -(-len(paths) // _BLOCK[device])
+        workers = plan_workers([node["Resources"] for node in ray.nodes() if node["Alive"]])
+        blocks = -(-len(paths) // workers.block)
+        # A worker with a GPU chooses its own device, so that one with too old a GPU uses its cores.
+        settings = {
+            "CLICKSIGHT_THREADS": str(max(1, workers.cores)),
+            "CLICKSIGHT_DEVICE": "" if workers.gpus else "cpu",
+        }
         encoded = ray.data.from_items(paths, override_num_blocks=blocks).map_batches(
             _Worker,
             fn_constructor_args=(self.backbone,),
-            batch_size=_BLOCK[device],
-            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(blocks, gpus or cores), max_size=blocks),
-            num_cpus=threads,
-            num_gpus=min(gpus, 1),
-            runtime_env={"env_vars": {"CLICKSIGHT_THREADS": str(threads), "CLICKSIGHT_DEVICE": device}},
+            batch_size=workers.block,
+            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=min(blocks, workers.count), max_size=blocks),
+            num_cpus=workers.cores,
+            num_gpus=workers.gpus,
+            runtime_env={"env_vars": settings},
         )
         return encoded.iter_batches(batch_size=None)
 
 
 class _Worker:
     def __init__(self, backbone: Backbone) -> None:
-        self._encoder = bulk_encoder(backbone)
+        self._encoder = local_encoder(backbone)
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, Any]:
         results, nothing = (

@@ -17,6 +17,14 @@ def joined_probes(start: int, count: int) -> list[str]:
     return [" ".join(probes[start + i : start + i + (1 if i % 5 else 2 + i // 12)]) for i in range(count)]
 
 
+def word_runs() -> list[str]:
+    """Many texts of every length, cut from the probes at random."""
+    words, random = " ".join(probe_texts()).split(), np.random.default_rng(0)
+    lengths = random.permutation(np.geomspace(1, 48, 600).astype(int))
+    starts = random.integers(len(words) - lengths)
+    return [" ".join(words[start : start + length]) for start, length in zip(starts, lengths, strict=True)]
+
+
 def sample_picture(seed: int, width: int, height: int) -> np.ndarray:
     """Overlapping shapes of all sizes, which have the edge and colour statistics of photographs."""
     random = np.random.default_rng(seed)

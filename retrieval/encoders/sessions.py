@@ -16,7 +16,7 @@ _AVAILABLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") el
 CORES = count_from("CLICKSIGHT_THREADS") or _AVAILABLE
 
 
-def open_session(model: Path | bytes, threads: int = CORES) -> onnxruntime.InferenceSession:
+def open_session(model: Path, threads: int = CORES) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3

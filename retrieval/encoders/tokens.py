@@ -13,22 +13,23 @@ import tokenizers
 
 from retrieval.encoders.lazy_tokenizer import lazy_tokenizer_for
 
+CLEANINGS = ("canonicalize", "lower", "whitespace", "whitespace_underscore")  # by open_clip's names
 _NO_PUNCTUATION = str.maketrans("_", " ", string.punctuation.replace("_", ""))
-_EXCERPTS = 8  # texts read before the whole tokenizer is loaded
+_LAZY_TEXTS = 8  # texts read before the whole tokenizer is loaded
 _LONGEST_TOKEN = 64  # characters; a text is cut to this times the context before any other work
 
 
 @dataclass(frozen=True)
 class Tokenising:
     context: int
-    clean: str  # open_clip's name for the cleaning: canonicalize, lower or whitespace
+    clean: str  # one of CLEANINGS
     pad: int
     padded: bool  # whether the tower needs the whole context, or only the longest text of a batch
 
 
 class Tokenizer:
     def __init__(self, file: Path, settings: Tokenising) -> None:
-        self.settings, self._file, self._excerpts = settings, file, _EXCERPTS
+        self.settings, self._file, self._lazy_texts = settings, file, _LAZY_TEXTS
         self._whole: tokenizers.Tokenizer | None = None
         self._loading = threading.Lock()
 
@@ -65,13 +66,15 @@ class Tokenizer:
         text = html.unescape(html.unescape(text))
         if self.settings.clean == "canonicalize":
             text = text.translate(_NO_PUNCTUATION)
+        if self.settings.clean == "whitespace_underscore":
+            text = text.replace("_", " ")
         if self.settings.clean in ("canonicalize", "lower"):
             text = text.lower()
         text = " ".join(text.split())
-        if self._whole is None and self._excerpts > 0:
-            self._excerpts -= 1
-            if excerpt := lazy_tokenizer_for(text, self._file):
-                return self._set_up(excerpt).encode(text)
+        if self._whole is None and self._lazy_texts > 0:
+            self._lazy_texts -= 1
+            if lazy := lazy_tokenizer_for(text, self._file):
+                return self._set_up(lazy).encode(text)
         return self.load().encode(text)
 
     def _set_up(self, tokenizer: tokenizers.Tokenizer) -> tokenizers.Tokenizer:

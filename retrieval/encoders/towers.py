@@ -7,14 +7,13 @@ from pathlib import Path
 import open_clip
 import tokenizers
 import torch
-from open_clip.tokenizer import SimpleTokenizer
 from safetensors.torch import load
-from tokenizers import models, pre_tokenizers, processors
 from torch import Tensor, nn
 
-from retrieval.encoders.encoder import OTHER_LANGUAGES, PICTURES, TEXTS
+from retrieval.encoders.description import OTHER_LANGUAGES, PICTURES, TEXTS
 from retrieval.encoders.hub import TOKENIZER
 from retrieval.encoders.tokens import Tokenising
+from retrieval.encoders.vocabulary import read_tokenizer
 from retrieval.encoders.weights import Weights
 from retrieval.files.pictures import Framing
 
@@ -72,21 +71,17 @@ def load_towers(weights: Weights) -> Towers:
     changes = load(weights.adapter) if weights.adapter else {}
     for name in {key.rpartition(".")[0] for key in changes}:
         clip.get_parameter(name).add_(changes[f"{name}.up"] @ changes[f"{name}.down"])
-    fitting, text = clip.visual.preprocess_cfg, weights.config["model_cfg"]["text_cfg"]
+    fitting = clip.visual.preprocess_cfg
     height, width = open_clip.utils.to_2tuple(fitting["size"])
     interpolation = "bilinear" if fitting["interpolation"] == "bilinear" else "bicubic"
-    context = text.get("context_length", 77)
-    if weights.tokenizer:
-        tokenizer = tokenizers.Tokenizer.from_file(str(weights.tokenizer))
-        pad = next((i for token in ("<pad>", "[PAD]") if (i := tokenizer.token_to_id(token)) is not None), 0)
-        pad = tokenizer.padding["pad_id"] if tokenizer.padding else text.get("pad_id", pad)
-    else:
-        tokenizer, pad = _clip_tokenizer(), 0
-    clean = text.get("tokenizer_kwargs", {}).get("clean", "whitespace" if weights.tokenizer else "lower")
+    tokenizer, settings = read_tokenizer(weights.config["model_cfg"]["text_cfg"], weights.tokenizer)
     towers = Towers(
-        {PICTURES: PictureTower(clip.visual, fitting["mean"], fitting["std"]), TEXTS: TextTower(clip, context, pad)},
+        {
+            PICTURES: PictureTower(clip.visual, fitting["mean"], fitting["std"]),
+            TEXTS: TextTower(clip, settings.context, settings.pad),
+        },
         Framing(width, height, fitting["resize_mode"], interpolation),
-        {TEXTS: (tokenizer, Tokenising(context, clean, pad, padded=True))},
+        {TEXTS: (tokenizer, settings)},
     )
     if weights.multilingual:
         towers.modules[OTHER_LANGUAGES] = other = SentenceTower.load(weights.multilingual)
@@ -95,20 +90,3 @@ def load_towers(weights: Weights) -> Towers:
             Tokenising(other.context, "whitespace", other.pad, padded=False),
         )
     return towers
-
-
-def _clip_tokenizer() -> tokenizers.Tokenizer:
-    """CLIP's byte-pair tokenizer, from open_clip's vocabulary, in the library that serving uses."""
-    own = SimpleTokenizer()
-    tokenizer = tokenizers.Tokenizer(models.BPE(own.encoder, list(own.bpe_ranks), end_of_word_suffix="</w>"))
-    words = tokenizers.Regex(r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+")
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [
-            pre_tokenizers.Split(words, "removed", invert=True),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ]
-    )
-    tokenizer.post_processor = processors.TemplateProcessing(
-        "start $A end", special_tokens=[("start", own.sot_token_id), ("end", own.eot_token_id)]
-    )
-    return tokenizer

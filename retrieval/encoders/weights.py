@@ -8,8 +8,10 @@ from typing import Any
 
 import open_clip
 
-from retrieval.encoders.backbones import FAST, LOCAL, Backbone, fingerprint_of
-from retrieval.encoders.hub import SENTENCE_FILES, SENTENCE_WEIGHTS, TOKENIZER, digest, download
+from retrieval.encoders.description import DEFAULT, FAST, LOCAL, Backbone, fingerprint_of
+from retrieval.encoders.hub import SENTENCE_FILES, SENTENCE_WEIGHTS, TOKENIZER, digest, download, remote_digest
+from retrieval.encoders.support import require_supported
+from retrieval.encoders.vocabulary import SETTINGS_FILES, misread_text
 from retrieval.errors import InputError
 
 CONFIG, CHECKPOINT = "open_clip_config.json", "open_clip_model.safetensors"
@@ -38,17 +40,20 @@ class Weights:
 
 def fetch(name: str, expected: Backbone | None = None) -> Weights:
     """Return the files of a backbone; with `expected`, exactly those that an index was built with."""
-    if name.startswith(LOCAL):
-        folder, revision = Path(name.removeprefix(LOCAL)), None
-        if not ((folder / CONFIG).exists() and (folder / CHECKPOINT).exists()):
-            raise InputError(f"{folder} is not an open_clip model; it needs {CONFIG} and {CHECKPOINT}.")
-    else:
-        folder = download(_repository(name), (CONFIG, CHECKPOINT), expected.revision if expected else None)
-        revision = folder.name
-    config = json.loads((folder / CONFIG).read_text())
-    tokenizer = None
-    if repository := config["model_cfg"]["text_cfg"].get("hf_tokenizer_name"):
-        tokenizer = (folder if (folder / TOKENIZER).exists() else download(repository, (TOKENIZER,))) / TOKENIZER
+    folder, config = _described(name, expected)
+    text, tokenizer = config["model_cfg"]["text_cfg"], None
+    if repository := text.get("hf_tokenizer_name"):
+        beside = (folder / TOKENIZER).exists()
+        tokenizer = (folder if beside else download(repository, (TOKENIZER,), optional=SETTINGS_FILES)) / TOKENIZER
+    # The check takes seconds, and the tests make it for the two built-in backbones.
+    if not expected and name not in (DEFAULT, FAST) and (misread := misread_text(text, tokenizer)):
+        raise InputError(
+            f"{name} is not supported: its tokenizer would read {misread[:40]!r} otherwise than open_clip's does; "
+            "choose another backbone."
+        )
+    revision = None if name.startswith(LOCAL) else folder.name
+    if revision:
+        download(_repository(name), (CHECKPOINT,), revision)
     multilingual = download(MULTILINGUAL[name], _MULTILINGUAL_FILES) if name in MULTILINGUAL else None
     weights = Weights(name, revision, folder, config, tokenizer, multilingual, expected.adapter if expected else b"")
     if expected and fingerprint_of(*weights.fingerprints) != expected.untuned().fingerprint:
@@ -57,6 +62,32 @@ def fetch(name: str, expected: Backbone | None = None) -> Weights:
             f"restore them, or encode the pictures again with `clicksight index --model {name} --reencode`."
         )
     return weights
+
+
+def picture_fingerprint(name: str) -> str:
+    """What `Weights.fingerprints` would begin with, without downloading the weights."""
+    folder, config = _described(name, None)
+    if (folder / CHECKPOINT).exists():
+        return fingerprint_of(digest(folder / CHECKPOINT), config)
+    return fingerprint_of(remote_digest(_repository(name), CHECKPOINT, folder.name), config)
+
+
+def _described(name: str, expected: Backbone | None) -> tuple[Path, dict[str, Any]]:
+    """The folder with a supported backbone's small files, and its configuration."""
+    if name.startswith(LOCAL):
+        folder = Path(name.removeprefix(LOCAL))
+        if not ((folder / CONFIG).exists() and (folder / CHECKPOINT).exists()):
+            raise InputError(f"{folder} is not an open_clip model; it needs {CONFIG} and {CHECKPOINT}.")
+    else:
+        revision = expected.revision if expected else None
+        folder = download(_repository(name), (CONFIG,), revision, optional=(TOKENIZER, *SETTINGS_FILES))
+    try:
+        config = json.loads((folder / CONFIG).read_text())
+        if not expected:  # an index that exists must go on opening
+            require_supported(name, config["model_cfg"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder / CONFIG} is not JSON with open_clip's `model_cfg`; restore it.") from None
+    return folder, config
 
 
 def _repository(name: str) -> str:

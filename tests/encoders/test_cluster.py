@@ -12,8 +12,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from retrieval import Index
+from retrieval.encoders.cluster import plan_workers
 from tests.server import COMMAND, until
 from tests.shop import draw
 
@@ -85,3 +88,14 @@ def test_a_worker_killed_part_way_loses_no_picture(cluster, tiny, tmp_path):
     names = [f"{n}.png" for n in range(1500)]
     ours, theirs = (index.current()[0].features(names) for index in (Index.open(tmp_path / "index"), expected))
     assert ours == pytest.approx(theirs, abs=1e-3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 128), st.integers(0, 8)), min_size=1, max_size=5))
+def test_every_planned_worker_has_room_on_some_node(sizes):
+    nodes = [{name: float(n) for name, n in (("CPU", cores), ("GPU", gpus)) if n} for cores, gpus in sizes]
+    workers = plan_workers(nodes)
+    if workers.gpus:
+        assert workers.count == sum(gpus for _, gpus in sizes)
+        assert all(gpus * workers.cores <= cores for cores, gpus in sizes)
+    else:
+        assert (workers.cores, workers.count) == (1, max(1, sum(cores for cores, _ in sizes)))

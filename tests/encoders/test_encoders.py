@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from retrieval import InputError
-from retrieval.encoders import weights
+from retrieval.encoders import devices, weights
 from retrieval.encoders.accelerated import TorchEncoder
 from retrieval.encoders.backbones import find_backbone, runtime_folder
 from retrieval.encoders.encoder import CpuEncoder, accelerator
@@ -101,3 +101,35 @@ def test_a_tower_of_another_kind_is_exported_as_it_is(tmp_path):
 def test_a_wrong_name_is_explained(name, message):
     with pytest.raises(InputError, match=message):
         weights.fetch(name)
+
+
+def test_a_gpu_that_cannot_compute_leaves_the_work_to_the_processor(monkeypatch, backbone):
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("this machine's GPU works")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)  # as it says of one that is too old
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    monkeypatch.setattr(devices, "_usable_gpu", devices._usable_gpu.__wrapped__)
+    monkeypatch.delenv("CLICKSIGHT_DEVICE")
+    assert isinstance(devices.local_encoder(backbone), CpuEncoder)
+    for named in ("cuda", "graphics card"):
+        monkeypatch.setenv("CLICKSIGHT_DEVICE", named)
+        with pytest.raises(InputError, match="cannot be used"):
+            devices.local_encoder(backbone)
+
+
+def test_a_batch_too_large_for_the_gpu_is_split(backbone):
+    import torch
+
+    def fits(_, inputs):
+        if len(inputs[0]) > room:
+            raise torch.OutOfMemoryError
+
+    encoder = TorchEncoder(backbone, "cpu")
+    expected, room = encoder.texts(TEXTS), 5
+    encoder._towers["texts"].register_forward_pre_hook(fits)
+    assert encoder.texts(TEXTS) == pytest.approx(expected, abs=1e-4)
+    room = 0
+    with pytest.raises(InputError, match="too little free memory"):
+        encoder.texts(TEXTS)

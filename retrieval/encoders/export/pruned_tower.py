@@ -2,8 +2,9 @@
 
 - A causal tower never looks at its padding, so the padding is dropped.
 - Only one token of the last layer is read, so only that one is computed.
-- SigLIP's tower thinks in its padding, and a short text needs only some of it. After the first layer the rest is
-  parked: its keys and values are their means, computed once, here. The shorter the text, the more is parked.
+- SigLIP's tower reads the text in its first layer and then thinks in its padding, of which a short text needs only
+  some. Only those live positions are computed from there on. The others are cached padding: their keys and values
+  are predicted from the live ones, by a linear regression that is fitted once, here.
 """
 
 from typing import Any
@@ -13,32 +14,33 @@ from open_clip.transformer import ResidualAttentionBlock
 from torch import Tensor, nn
 from torch.nn import functional
 
+from retrieval.encoders.export.cached_padding import fit_padding
 from retrieval.encoders.towers import TextTower
 
-# For short, middling and long texts: the longest of them, and the positions parked, as shares of the context.
-# Each costs SigLIP2 about 0.002 of cosine; parking a tenth more costs some texts 0.1.
-_CLASSES = ((1 / 8, 0.41), (1 / 4, 0.22), (1, 0.11))
-_SAMPLES = 20  # texts of each class
+# Classes of texts by length: the longest of each, and the positions that stay live, in 64ths of the context. Each
+# costs SigLIP2 about 0.001 of cosine. The runtime multiplies six rows at a time, so 38 would cost as much as 42.
+_CLASSES = ((5, 24), (8, 30), (12, 36), (16, 36), (24, 42), (64, 54))
+_SAMPLES = 24  # texts of each class
 
 
 class PrunedTextTower(nn.Module):
-    def __init__(self, tower: TextTower, samples: Tensor) -> None:
-        """`samples` are token ids of texts of all lengths."""
+    def __init__(self, tower: TextTower, samples: Tensor, spare: int = 0) -> None:
+        """`samples` are token ids of texts of all lengths. `spare` more 64ths of the context stay live."""
         super().__init__()
         self.text: Any = getattr(tower.clip, "text", tower.clip)
         self.causal, self.pad, self.context = self.text.attn_mask is not None, tower.pad, tower.context
         if self.causal:
             return
-        self.longest = torch.tensor([round(share * self.context) for share, _ in _CLASSES])
-        classes, means = torch.bucketize((samples != self.pad).sum(dim=1), self.longest), []
-        self.parked = torch.zeros(len(_CLASSES), self.context, dtype=torch.bool)
-        for kind, (_, share) in enumerate(_CLASSES):
+        self.longest = torch.tensor([round(longest * self.context / 64) for longest, _ in _CLASSES])
+        classes, fitted = torch.bucketize((samples != self.pad).sum(dim=1), self.longest), []
+        for kind, (_, live) in enumerate(_CLASSES):
             own = samples[(classes - kind).abs().argsort(stable=True)[:_SAMPLES]]
-            means.append(self._means(own))
-            harm = self._harm(own, means[-1])
-            harm[: self.longest[kind] % self.context] = harm[-1] = torch.inf  # long texts lose a few of their own
-            self.parked[kind, harm.argsort()[: max(2, round(share * self.context))]] = True
-        self.means = torch.cat(means, dim=3)
+            count = min(max(round((live + spare) * self.context / 64), 2), self.context - 2)
+            fitted.append(fit_padding(*self._observed(own), count))
+        self.live = torch.stack([padding.live for padding in fitted])
+        self.slopes = torch.cat([padding.slopes for padding in fitted], dim=2)
+        offsets = torch.cat([padding.offsets for padding in fitted], dim=2)
+        self.offsets = [[part.clone() for part in layer] for layer in offsets]  # spares slicing them at start-up
 
     @staticmethod
     def suits(tower: TextTower) -> bool:
@@ -48,7 +50,7 @@ class PrunedTextTower(nn.Module):
             return False
         pooling = getattr(text, "pool_type", None) or getattr(text, "text_pool_type", None)
         expected = "last" if text.attn_mask is None else "argmax"
-        return pooling == expected and not getattr(text, "use_pad_mask", False)
+        return len(blocks) > 1 and pooling == expected and not getattr(text, "use_pad_mask", False)
 
     def forward(self, ids: Tensor) -> Tensor:
         x = self._embed(ids)
@@ -62,15 +64,18 @@ class PrunedTextTower(nn.Module):
             (q, k, v), rows = _project(last, x), end.expand(-1, -1, x.shape[2])
             return self._read(_finish(last, x.gather(1, rows), _attend(last, q.gather(1, rows), k, v, visible)))
         kind = ((ids != self.pad).sum(dim=1).amax(dim=0) > self.longest).sum(dim=0, keepdim=True)
-        parked = self.parked.index_select(0, kind)[0]
-        live, idle = (~parked).nonzero()[:, 0], parked.nonzero()[:, 0] + kind * self.context
-        for positions in (live, idle):
+        is_live = self.live.index_select(0, kind)[0]
+        live, cached = is_live.nonzero()[:, 0], (~is_live).nonzero()[:, 0] + kind * self.context
+        for positions in (live, cached):
             torch._check(positions.shape[0] >= 2)
+        slopes = self.slopes.index_select(2, cached).index_select(3, live)
         for depth, block in enumerate([*early, last]):
             q, k, v = _project(block, x)
             if depth:
-                means = self.means[depth].index_select(2, idle).expand(-1, x.shape[0], -1, -1)
-                k, v = torch.cat([k, means[0]], dim=1), torch.cat([v, means[1]], dim=1)
+                k, v = (
+                    torch.cat([own, slopes[depth - 1, i] @ own + self.offsets[depth - 1][i].index_select(0, cached)], 1)
+                    for i, own in enumerate((k, v))
+                )
             if block is last:
                 x, q = x[:, -1:], q[:, -1:]
             elif not depth:
@@ -87,31 +92,22 @@ class PrunedTextTower(nn.Module):
             x = projection(x) if isinstance(projection, nn.Linear) else x @ projection
         return x[:, -1]
 
-    def _means(self, samples: Tensor) -> Tensor:
-        """[layers, keys and values, 1, positions, width]."""
-        x, means = self._embed(samples), []
-        for block in self.text.transformer.resblocks:
-            means.append(torch.stack(_project(block, x)[1:]).mean(dim=1, keepdim=True))
-            x = block(x)
-        return torch.stack(means)
+    def _observed(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The keys and values after the first layer, and the gradient at them of a random projection of the feature.
 
-    def _harm(self, samples: Tensor, means: Tensor) -> Tensor:
-        """For each position, how fast the samples' features move as its keys and values are drawn to their means."""
-        exact = self._blended(samples, means, torch.zeros(samples.shape))
-        shares = torch.full(samples.shape, 0.3).index_fill(1, torch.tensor(-1), 0).requires_grad_()
+        Both are [layers, keys and values, texts, positions, width].
+        """
         with torch.enable_grad():
-            (slopes,) = torch.autograd.grad((self._blended(samples, means, shares) * exact).sum(), shares)
-        return slopes.abs().sum(dim=0)
-
-    def _blended(self, ids: Tensor, means: Tensor, shares: Tensor) -> Tensor:
-        x = self._embed(ids)
-        for depth, block in enumerate(self.text.transformer.resblocks):
-            q, k, v = _project(block, x)
-            if depth:
-                k, v = torch.stack([k, v]).lerp(means[depth], shares[..., None])
-            q, k, v = (part.unflatten(2, (block.attn.num_heads, -1)).transpose(1, 2) for part in (q, k, v))
-            x = _finish(block, x, functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
-        return functional.normalize(self._read(x[:, -1:]), dim=1)
+            x, seen = self._embed(ids).requires_grad_(), []
+            for block in self.text.transformer.resblocks:
+                q, *rest = _project(block, x)
+                seen.append(torch.stack(rest))
+                q, k, v = (part.unflatten(2, (block.attn.num_heads, -1)).transpose(1, 2) for part in (q, *seen[-1]))
+                x = _finish(block, x, functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+            features = functional.normalize(self._read(x[:, -1:]), dim=1)
+            direction = torch.randn(features.shape, generator=torch.Generator().manual_seed(0))
+            gradients = torch.autograd.grad((features * direction).sum(), seen[1:])
+        return torch.stack(seen[1:]).detach(), torch.stack(gradients)
 
 
 def _project(block: Any, x: Tensor) -> tuple[Tensor, ...]:

@@ -7,7 +7,9 @@ scale at run time, and channels are centred and evened out beforehand, from a ca
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from retrieval.encoders.sessions import open_session
 
 _CONTRIB = "com.microsoft"
 _SMALLEST_WEIGHT = 64 * 64  # below this, quantising the input costs more than it saves
+_MOST_TOKENS = 640  # kept from a batch of samples; all of a large tower's would take gigabytes
 _EVEN = 4  # tokens count as alike when the largest is within this factor of the median
 
 
@@ -27,12 +30,16 @@ class Precision:
     per_token: bool  # everywhere, or only where tokens differ much in size; the latter suits batches of one only
 
 
-def quantise(model: onnx.ModelProto, samples: Sequence[np.ndarray], precision: Precision) -> None:
-    """Quantise in place, calibrating on these batches of inputs."""
-    op = _Writer(model.graph)
+def quantise(traced: Path, samples: Sequence[np.ndarray], precision: Precision) -> onnx.ModelProto:
+    """Return the float model in this file in int8, calibrated on these batches of inputs.
+
+    ONNX cannot serialise a model over 2 GiB, so weights stay in their own file until they are needed.
+    """
+    model = onnx.load(traced, load_external_data=False)
+    op = _Writer(model.graph, traced.parent)
     layers = [node for node in model.graph.node if _is_linear(node, op.weights)]
     layers = layers[round(precision.exact_share * len(layers)) :]
-    seen = _calibrate(model, sorted({node.input[0] for node in layers}), samples)
+    seen = _calibrate(traced, sorted({node.input[0] for node in layers}), samples)
     chosen = {node.output[0] for node in layers}
     biases = _biases(model.graph, chosen, op)
     folded = {add.output[0] for add, _ in biases.values()}
@@ -44,6 +51,8 @@ def quantise(model: onnx.ModelProto, samples: Sequence[np.ndarray], precision: P
             op.nodes.append(node)
     op.finish()
     model.opset_import.append(helper.make_opsetid(_CONTRIB, 1))
+    onnx.load_external_data_for_model(model, str(traced.parent))
+    return model
 
 
 def round_weights(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,25 +132,28 @@ def _biases(graph: onnx.GraphProto, products: set[str], op: "_Writer") -> dict[s
     return found
 
 
-def _calibrate(model: onnx.ModelProto, names: list[str], samples: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def _calibrate(traced: Path, names: list[str], samples: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Return the named tensors, each as [tokens, channels], over the samples."""
     if not names:
         return {}
-    outputs = len(model.graph.output)
+    model = onnx.load(traced, load_external_data=False)
     model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
-    session = open_session(model.SerializeToString())
-    del model.graph.output[outputs:]
-    runs = [session.run(names, {"input": sample}) for sample in samples]
-    return {
-        name: np.concatenate([run[i].reshape(-1, run[i].shape[-1]) for run in runs]) for i, name in enumerate(names)
-    }
+    onnx.save(model, watched := traced.with_stem("watched"))
+    session = open_session(watched)
+    runs = [[_some_tokens(tensor) for tensor in session.run(names, {"input": sample})] for sample in samples]
+    return {name: np.concatenate([run[i] for run in runs]) for i, name in enumerate(names)}
+
+
+def _some_tokens(tensor: np.ndarray) -> np.ndarray:
+    tokens = tensor.reshape(-1, tensor.shape[-1])
+    return tokens[:: -(-len(tokens) // _MOST_TOKENS)].copy()
 
 
 class _Writer:
     """Collects the nodes that replace a graph's; arrays given as inputs become weights."""
 
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self.graph = graph
+    def __init__(self, graph: onnx.GraphProto, folder: Path) -> None:
+        self.graph, self._folder = graph, folder
         self.nodes: list[onnx.NodeProto] = []
         self.weights = {tensor.name: tensor for tensor in graph.initializer}
         self.uses = Counter(name for node in graph.node if node.op_type != "Shape" for name in node.input)
@@ -159,7 +171,7 @@ class _Writer:
         return name
 
     def array(self, name: str) -> np.ndarray:
-        return numpy_helper.to_array(self.weights[name])
+        return numpy_helper.to_array(copy(self.weights[name]), str(self._folder))  # reading fills the tensor
 
     def norm_before(self, name: str) -> onnx.NodeProto | None:
         """The layer norm that makes this tensor, if nothing else reads it."""
