@@ -25,13 +25,19 @@ def put(rows: pl.DataFrame, column: pl.Expr | pl.Series) -> None:
         rows.insert_column(rows.width, values)
 
 
+def picked(rows: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
+    """A copy of some rows, with their numbers as `row`."""
+    return pl.DataFrame([mask.arg_true().alias("row"), *(column.filter(mask) for column in rows)])
+
+
 def scatter(rows: pl.DataFrame, changes: pl.DataFrame) -> None:
     """Write each of the other columns of `changes` at its `row`."""
     if len(changes):
         numbers = pl.int_range(len(changes), dtype=pl.UInt32, eager=True)
         source = numbers.clear(len(rows)).scatter(changes["row"], numbers)
         for column in changes.drop("row"):
-            put(rows, rows[column.name].zip_with(source.is_null(), column.gather(source)))
+            if not column.equals(rows[column.name].gather(changes["row"])):
+                put(rows, rows[column.name].zip_with(source.is_null(), column.gather(source)))
 
 
 def keep(rows: pl.DataFrame, mask: pl.Expr | pl.Series) -> pl.DataFrame:

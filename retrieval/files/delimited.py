@@ -116,8 +116,11 @@ def _is_quoted(head: list[str]) -> bool:
     """Spreadsheets quote tab-separated cells; most programs do not, and a quote is then just a character."""
     if not any(line.startswith('"') or '\t"' in line for line in head):
         return False
+    long_cells: list[str] = []
     try:
-        rows = csv.reader((line[: 2 * LONGEST_CELL] for line in head), delimiter="\t", strict=True)
-        return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
+        for row in csv.reader((line[: 2 * LONGEST_CELL] for line in head), delimiter="\t", strict=True):
+            long_cells += (cell for cell in row if "\n" in cell)
     except csv.Error as error:
-        return "end of data" in str(error) and len(head) > HEADER_WITHIN  # the sample can stop inside a cell
+        if not (long_cells and "end of data" in str(error)):  # where cells span lines, the sample can end inside one
+            return False
+    return not any("\t" in cell for cell in long_cells)

@@ -86,6 +86,12 @@ def test_a_fault_far_down_is_given_its_line(file):
     assert "line 10005: 3 cells" in outcome(file(start + "a,b,c"), 9000)
 
 
+def test_whether_tabs_are_quoted(file):
+    bare = read_table(file("query\timage\n" + "a\tb\n" * 60 + '"a\tb\n'), LAYOUT)
+    quoted = read_table(file("query\timage\n" + ('"' + "a\n" * 9999 + 'z"\tb\n') * 60), LAYOUT)
+    assert (bare["query"][-1], quoted["image"].to_list()) == ('"a', ["b"] * 60)
+
+
 @settings(deadline=None)
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")), st.integers(65_530, 65_536))
 def test_valid_utf8_is_never_misread(tmp_path_factory, text, place):

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from retrieval.events.columnwise import keep, put, scatter
+from retrieval.events.columnwise import keep, picked, put, scatter
 from retrieval.events.schema import ACTION
 
 _DAY = 86_400
@@ -50,7 +50,9 @@ def link_events(rows: pl.DataFrame) -> pl.DataFrame:
 def _credit_outcomes(rows: pl.DataFrame) -> None:
     """A purchase seldom names a search. It belongs to the one in which that user last chose that result."""
     has_search = pl.col("query").is_not_null() | pl.col("search").is_not_null()
-    chosen = rows.with_row_index("row").filter("clicked").drop_nulls(["user", "image", "time"]).sort("time")
+    if not rows.select((pl.col("action") != "click").and_(~has_search).any()).item():
+        return
+    chosen = picked(rows, rows["clicked"]).drop_nulls(["user", "image", "time"]).sort("time")
     outcomes = chosen.filter(~has_search, pl.col("action") != "click").select("row", "user", "image", "time")
     clicks = chosen.filter(has_search).select("user", "image", "time", "query", "search", "language", then="time")
     credited = outcomes.join_asof(
@@ -82,8 +84,7 @@ def _merged(rows: pl.DataFrame) -> pl.DataFrame:
     is_repeated = keys.is_not_null() & keys.is_duplicated()
     bought = pl.when((pl.col("action") == "purchase").any()).then(pl.lit("purchase", ACTION))
     merged = (
-        rows.with_row_index("row")
-        .filter(is_repeated)
+        picked(rows, is_repeated)
         .group_by(keys.filter(is_repeated).alias("key"))
         .agg(
             pl.col("row", "time").min(),
