@@ -29,7 +29,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Examples:
-    pictures: pl.DataFrame  # a row for each distinct content: key, id and the terms of its title
+    pictures: pl.DataFrame  # a row for each distinct content: key, id, stamp, its item's row and its title's terms
     queries: Pairs
     titles: Pairs
     counts: Counts
@@ -45,21 +45,23 @@ def gather(
     columns: Mapping[str, str] | None = None,
 ) -> Examples:
     table = generation.table.with_columns(content=pl.col("key").rank("dense").cast(pl.Int64) - 1)
-    pictures = table.sort("content", pl.col("title").is_null(), "id").unique(
-        "content", keep="first", maintain_order=True
+    pictures = (
+        table.drop_nulls("key")
+        .sort("content", pl.col("title").is_null(), "id")
+        .unique("content", keep="first", maintain_order=True)
     )
 
     def by_content(rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.with_columns(picture=table["content"].gather(rows["picture"]))
+        return rows.with_columns(picture=table["content"].gather(rows["picture"])).drop_nulls("picture")
 
     with naming(columns):
-        recorded = clicked_searches(generation.folder.path)
+        recorded = clicked_searches(generation)
         searches = read_logs(_paths(logs), generation.names, since, until, recorded)
         title_files = [read_titles(path, generation.names) for path in _paths(titles)]
     rows, robot_clicks = without_robots(by_content(searches.rows))
     if robot_clicks:
         log.warning(f"{robot_clicks:,} clicks repeat like a robot's, and are left out.")
-    texts = [table.select(picture="content", text="title", language="title_language").drop_nulls("text")]
+    texts = [table.select(picture="content", text="title", language="title_language").drop_nulls(["picture", "text"])]
     unknown = searches.unknown
     for more, strays in title_files:
         texts.append(by_content(more))
@@ -67,7 +69,11 @@ def gather(
     queries, captions = query_set(rows, len(pictures)), title_set(pl.concat(texts), len(pictures))
     counts = Counts(int(rows["clicked"].sum()), robot_clicks, len(queries), captions.positives.nnz, unknown)
     return Examples(
-        pictures.select("key", "id", "terms"), queries, captions, counts, rows.select(pl.max("time")).item()
+        pictures.select("key", "id", "stamp", "row", "terms"),
+        queries,
+        captions,
+        counts,
+        rows.select(pl.max("time")).item(),
     )
 
 

@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from retrieval.errors import IndexBusy, InputError
     from retrieval.keywords.suggesting import Keywords
     from retrieval.search.index import Index
-    from retrieval.search.ranking import Hit
+    from retrieval.search.requests import Answer, Hit
 
-__all__ = ["Hit", "Index", "IndexBusy", "InputError", "Keywords"]
+__all__ = ["Answer", "Hit", "Index", "IndexBusy", "InputError", "Keywords"]
 _HOMES = {
-    "Hit": "search.ranking",
+    "Answer": "search.requests",
+    "Hit": "search.requests",
     "Index": "search.index",
     "IndexBusy": "errors",
     "InputError": "errors",

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -14,15 +15,17 @@ from retrieval.errors import InputError
 
 _COMMANDS = {
     "index": ("retrieval.commands.index:index", "Bring the index up to date with a folder of pictures."),
-    "search": ("retrieval.commands.index:search", "Find pictures by text, by picture, or both."),
+    "search": ("retrieval.commands.search:search", "Find items by text, by picture, or both."),
     "serve": ("retrieval.commands.serve:serve", "Run the HTTP API and the search page."),
     "train": ("training.commands:train", "Learn from clicks and titles; publish if search gets better."),
     "eval": ("retrieval.commands.evaluation:evaluate", "Score and compare on judgments, captions or a log."),
     "triplets": ("datagen.commands:triplets", "Write the training set, with its hard negatives."),
     "status": ("retrieval.commands.index:status", "List the generations."),
     "publish": ("retrieval.commands.index:publish", "Make a generation live."),
-    "rollback": ("retrieval.commands.index:rollback", "Go back one generation."),
-    "remove": ("retrieval.commands.index:remove", "Take pictures down, at once and for good."),
+    "rollback": ("retrieval.commands.index:rollback", "Go back to the previous model, or catalogue."),
+    "remove": ("retrieval.commands.index:remove", "Take pictures or items down, at once and for good."),
+    "rules import": ("retrieval.commands.rules:import_rules", "Replace them with those of a table."),
+    "rules export": ("retrieval.commands.rules:export", "Write them as a table."),
     "clicks export": ("retrieval.commands.events:export", "Write them as a search log."),
     "clicks erase": ("retrieval.commands.events:erase", "Erase a user's, or old ones."),
     "keywords train": ("training.keywords.commands:train", "Learn from items that have keywords."),
@@ -31,6 +34,7 @@ _COMMANDS = {
     "demo": ("training.commands:demo", "Run the whole loop on sample pictures."),
 }
 _GROUPS = {
+    "rules": "Import or export pins, boosts, hidden items and synonyms.",
     "clicks": "Export or erase the recorded searches and clicks.",
     "keywords": "Train, use and score keyword suggestion.",
 }
@@ -72,6 +76,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message, code = f"{cause}; check permissions and free space.", 2
     except KeyboardInterrupt:
         message, code = "Stopped. What was encoded is kept, and the next run goes on from there.", 130
+    except Exception:  # Python would exit with 1, which a nightly job takes for a regression
+        traceback.print_exc()
+        message, code = "This is a fault in Clicksight; please report it with the lines above.", os.EX_SOFTWARE
     finally:
         log.removeHandler(handler)
     print(f"clicksight: {printable(message)}", file=sys.stderr)

@@ -15,3 +15,12 @@ class IndexBusy(InputError):
 
 class StoreDown(InputError):
     """The Qdrant server cannot be reached, or failed."""
+
+
+class NotIndexed(InputError):
+    """The index has no picture, item or variant of that name."""
+
+
+class Damaged(InputError):
+    def __init__(self, file: object) -> None:
+        super().__init__(f"{file} is damaged; restore it from a backup, or run `clicksight rollback --catalog`.")

@@ -31,7 +31,7 @@ def isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLICKSIGHT_CACHE", os.environ.get("CLICKSIGHT_CACHE") or str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CLICKSIGHT_DEVICE", "cpu")
-        for name in ("CLICKSIGHT_INDEX", "CLICKSIGHT_API_KEY"):
+        for name in ("CLICKSIGHT_INDEX", "CLICKSIGHT_API_KEY", "CLICKSIGHT_ADMIN_KEY"):
             patch.delenv(name, raising=False)
         yield
 
@@ -78,7 +78,9 @@ def store_front(tmp_path_factory, shop, built):
     (folder / "secret.png").write_bytes((pictures / "001.png").read_bytes() + b"secret")
     catalog = pl.read_csv(shop.catalog).with_columns(price=pl.int_range(pl.len()) + 0.5, cost=pl.lit("secret cost"))
     odd = pl.DataFrame({"image": shops.ODD, "title": shops.MARKUP, "url": "javascript:alert(1)", "brand": "<b>x</b>"})
-    pl.concat([catalog, odd], how="diagonal").write_csv(folder / "catalog.csv")
+    pl.concat([catalog, odd, pl.DataFrame({"image": "copy.png", "id": "copy"})], how="diagonal").write_csv(
+        folder / "catalog.csv"
+    )
     index = Index.open(shutil.copytree(built.folder.path, folder / "index", copy_function=os.link))
     index.update(pictures, catalog=folder / "catalog.csv")
     return index

@@ -11,13 +11,13 @@ from datagen.negatives import Negatives
 from datagen.phrases import phrase_set
 from datagen.sets import QUERY, Pairs, divide
 from datagen.splits import Split, split_of_picture
+from retrieval.catalog.text import title_weight
 from retrieval.encoders.backbones import Backbone
 from retrieval.encoders.encoder import bulk_encoder
 from retrieval.encoders.samples import probe_texts
 from retrieval.index.features import text_features
 from retrieval.index.generation import Generation
 from retrieval.index.ingest import complete_features
-from retrieval.model.matching import title_vector
 from training.evaluator import Catalogue, Evaluator
 from training.loop import Task
 
@@ -52,9 +52,12 @@ def split_examples(examples: Examples, tasks: tuple[str, ...]) -> tuple[Parts, s
 def load_data(
     generation: Generation, backbone: Backbone, examples: Examples, parts: Parts, deciding: str
 ) -> TrainingData:
-    folder, keys, terms = generation.folder, examples.pictures["key"].to_list(), generation.title_terms
-    titles = rows_matrix([title_vector(ids or []) for ids in examples.pictures["terms"].to_list()], terms.ids)
-    catalogue = Catalogue(complete_features(generation, backbone).get(keys), titles, terms)
+    folder, keys = generation.folder, examples.pictures["key"].to_list()
+    terms = [own or [] for own in examples.pictures["terms"].to_list()]
+    term_ids = np.unique([term for own in terms for term in own]).astype(np.int64)
+    titles = rows_matrix([dict.fromkeys(own, title_weight(len(own))) for own in terms], term_ids)
+    stored = complete_features(generation, backbone).get(keys)
+    catalogue = Catalogue(stored, titles, term_ids, generation.catalog, examples.pictures["row"].to_numpy())
     parts = [
         {split: pairs if split == Split.TRAIN else Evaluator.sample(pairs) for split, pairs in part.items()}
         for part in parts

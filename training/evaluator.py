@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from datagen.matrices import rows_matrix
 from datagen.sets import QUERY, Pairs
+from retrieval.catalog.catalog import Catalog
+from retrieval.catalog.matching import match_terms, match_text
 from retrieval.evaluation.metrics import DEPTH, ndcg
-from retrieval.model.matching import PEERS, TitleTerms
 from retrieval.model.model import Model
+from retrieval.model.score import fill_text, text_score
 
 _MOST_TEXTS, _MOST_PICTURES = 2000, 10_000  # to a board, so that tuning takes the same time at any scale
 LEAST_AGREEMENT = 0.8  # with the untrained ranking, on the probe texts
@@ -24,7 +25,9 @@ class Catalogue:
 
     features: np.ndarray
     titles: sparse.csr_array  # [pictures, title terms]
-    terms: TitleTerms
+    term_ids: np.ndarray
+    catalog: Catalog
+    items: np.ndarray  # the row there of each picture's item
 
 
 class Evaluator:
@@ -35,7 +38,9 @@ class Evaluator:
         order = np.random.default_rng(0).permutation(pool)
         answers_first = np.argsort(~np.isin(order, pairs.positives.indices), stable=True)
         self._pool = np.sort(order[answers_first][:_MOST_PICTURES])
-        self._titles = catalogue.titles[self._pool]
+        self._items = catalogue.items[self._pool]
+        self._own: np.ndarray | None = None
+        self._expanded: tuple[object, np.ndarray] | None = None
         self._gains = torch.from_numpy(pairs.positives[:, self._pool].toarray())
         self._best = _top(self._gains).values.numpy()
         shown = torch.from_numpy(pairs.looks[:, self._pool].toarray() > 0)
@@ -68,16 +73,21 @@ class Evaluator:
     def _scores(self, model: Model, texts: Sequence[str], features: np.ndarray, titles: bool) -> torch.Tensor:
         vectors, trust = model.queries(features, texts)
         scores = torch.from_numpy(vectors) @ torch.from_numpy(self._vectors(model)).T
-        held, terms = self._titles, self._catalogue.terms
-        if not (titles and held.nnz):
+        catalog = self._catalogue.catalog
+        if not (titles and catalog.rows.with_text):
             return scores
-        asked = [model.title_query(text, terms.query_vector(text), t) for text, t in zip(texts, trust, strict=True)]
-        matches = torch.from_numpy((rows_matrix(asked, terms.ids) @ held.T).toarray())
-        titled = torch.from_numpy(np.diff(held.indptr) > 0)
-        if not titled.all():
-            peers = _top(scores[:, titled], PEERS).indices
-            matches[:, ~titled] = matches[:, titled].gather(1, peers).mean(dim=1, keepdim=True)
-        return scores + matches
+        if self._own is None:  # only the pairs' own texts are ever matched
+            self._own = np.array([match_text(catalog, text).scores[self._items] for text in texts])
+        if model.mix.links and (self._expanded is None or self._expanded[0] is not model.tensors):
+            self._expanded = (
+                model.tensors,
+                np.array([match_terms(catalog, model.linked(t))[self._items] for t in texts]),
+            )
+        expanded = self._expanded[1] if model.mix.links and self._expanded else 0
+        text = text_score(self._own, expanded, trust[:, None].astype(np.float32), model.mix)
+        if not (has_text := catalog.rows.has_text[self._items]).all():
+            text = np.array([fill_text(*both, has_text) for both in zip(scores.numpy(), text, strict=True)])
+        return scores + torch.from_numpy(text)
 
     def _vectors(self, model: Model) -> np.ndarray:
         """They depend on the weights and not on the mix, so they are kept while mixes are tried."""

@@ -15,8 +15,8 @@ from retrieval.encoders.backbones import Backbone
 from retrieval.errors import InputError
 from retrieval.files.times import moment_of
 from retrieval.index.generation import Generation
-from retrieval.index.publishing import clear_old, with_model
-from retrieval.index.publishing import publish as make_live
+from retrieval.index.migration import migrate
+from retrieval.index.publishing import publish_model
 from retrieval.model.model import SEARCH_MODEL, Model
 from retrieval.search.index import Index
 from training.data import ENOUGH, Parts, TrainingData, load_data, split_examples
@@ -59,8 +59,9 @@ def train(
     deadline = time.monotonic() + 60 * ((480 if settings.deep else 5) if settings.minutes is None else settings.minutes)
     if out:
         SEARCH_MODEL.require_free(Path(out))
-    with index.folder.writing():
-        live = Generation(index.folder, index.folder.live())
+    with index.folder.training():
+        migrate(index.folder)
+        live = Generation.live(index.folder)
         examples = gather(live, logs, titles, moment_of(since), moment_of(until), columns)
         parts, deciding = split_examples(examples, settings.tasks)
         winner, counts = live.model, examples.counts
@@ -77,12 +78,8 @@ def train(
             model, verdict, chosen = _learn(live, examples, parts, deciding, settings, deadline)
             report = Report(False, verdict.reason, counts, None, verdict.table, verdict.agreement, chosen)
             if verdict.better:
-                winner, generation = model, with_model(live, model)
+                winner, generation = model, publish_model(index.folder, model, publish)
                 report = replace(report, published=publish, generation=generation.number)
-                if publish:
-                    make_live(generation)
-                else:
-                    clear_old(index.folder)
         if out:
             winner.save(Path(out))
         return report

@@ -77,7 +77,7 @@ def _without_heads(material: TrainingData, seed: int) -> Model:
     tensors: dict[str, np.ndarray] = {
         "known_terms": np.array(sorted(term for term, count in uses.items() if count > 1), np.uint32),
         "seen_texts": np.unique(np.array([text_id(words) for words, _ in texts], np.int64)),
-        **fit_links(queries, material.catalogue.titles, material.catalogue.terms.ids, material.negatives, seed),
+        **fit_links(queries, material.catalogue.titles, material.catalogue.term_ids, material.negatives, seed),
     }
     main = languages[:_HUB_LANGUAGES]
     for number, language in enumerate(main):

@@ -1,81 +1,109 @@
-"""Filters on the catalogue's cells: what is stored for them with a point, and what is asked of the store."""
+"""Filters on typed fields. A variant passes or fails as a whole, and an item passes if one of its variants does."""
 
+import operator
 import re
-import unicodedata
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
+import numpy as np
+
+from retrieval.catalog.catalog import Catalog
+from retrieval.catalog.fields import Column, FieldType
 from retrieval.errors import InputError
-from retrieval.files.amounts import AMBIGUOUS, COMMA, POINT, amount
-from retrieval.index.stores.contract import Bound
+from retrieval.files.amounts import AMBIGUOUS, amount
 
 Where = Mapping[str, object]  # a field to its value or a list of which any will do; or "price<=" to a number
 
-_OPERATORS = {">=": "gte", "<=": "lte", ">": "gt", "<": "lt"}
+_BOUNDS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_CONDITION = re.compile(r"([^=]*?)\s*([<>!]=|=)(.*)|([^<>]*?)\s*([<>])(.*)", re.DOTALL)
+_DAY = 86_400
 
 
-@dataclass(frozen=True)
-class Filters:
-    """A picture passes with one of the values given for each field, and a number within each bound."""
-
-    values: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each field, with its `value_key`s
-    bounds: tuple[Bound, ...] = ()
+@dataclass(frozen=True, order=True)
+class Condition:
+    field: str
+    operator: str
+    value: str
 
     @classmethod
-    def of(cls, where: Where | None, fields: Sequence[str], notations: Mapping[str, str] | None) -> "Filters":
-        """`notations` are the generation's, for its fields with numbers or dates."""
-        known, values, bounds = set(map(str.casefold, fields)), dict[str, list[str]](), list[Bound]()
-        for label, wanted in (where or {}).items():
-            given = list(map(str, wanted if isinstance(wanted, list | tuple | set) else [wanted]))
-            label = label.strip().casefold()
-            name = label.rstrip("<>= ")
-            if (whole := label.removesuffix("=")) in known:
-                values.setdefault(whole, []).extend(value_key(whole, value) for value in given)
-            elif name in known and (operator := label.removeprefix(name).strip()) in _OPERATORS:
-                bounds += [_bound(name, operator, value, notations) for value in given]
-            else:
-                remedy = f"one of {', '.join(fields)}" if fields else "a column of a catalogue given to `index`"
-                raise InputError(f"The index has no field {name!r}; filter on {remedy}.")
-        return cls(tuple((name, tuple(keys)) for name, keys in values.items()), tuple(bounds))
+    def parse(cls, text: str) -> "Condition":
+        """From `colour=red`, `colour!=red` or `price<=20`."""
+        if not (match := _CONDITION.fullmatch(text)):
+            raise InputError(f"The filter {text!r} has no value; write it as FIELD=VALUE or FIELD<=NUMBER.")
+        field, sign, value = (part for part in match.groups() if part is not None)
+        return cls(field.strip().lower(), sign, value.strip())
+
+    def __str__(self) -> str:
+        return f"{self.field}{self.operator}{self.value}"
 
 
-def parse_conditions(conditions: Sequence[str]) -> Where:
-    """From `colour=red` and `price<=20`."""
-    where: dict[str, list[str]] = {}
-    for condition in conditions:
-        match = re.fullmatch(r"([^=]*[<>]=)(.*)|([^=]*)=(.*)|([^<>]*[<>])(.*)", condition, re.DOTALL)
-        if not match:
-            raise InputError(f"The filter {condition!r} has no value; write it as FIELD=VALUE or FIELD<=NUMBER.")
-        label, value = (part for part in match.groups() if part is not None)
-        where.setdefault(label, []).append(value)
-    return where
+def conditions_of(where: Where | Sequence[str] | None) -> tuple[Condition, ...]:
+    """From texts such as `price<=20`, or from a mapping such as {"colour": ["red", "blue"], "price<=": 20}."""
+    if not isinstance(where, Mapping):
+        return tuple(map(Condition.parse, [where] if isinstance(where, str) else where or ()))
+    conditions = []
+    for label, wanted in where.items():
+        field, sign = re.split(r"\s*([<>!]?=|[<>]|)\s*$", label, maxsplit=1)[:2]
+        values = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
+        values = values or [""]  # any of no values: nothing passes
+        conditions += [Condition(field.strip().lower(), sign or "=", str(value).strip()) for value in values]
+    return tuple(conditions)
 
 
-@lru_cache(65_536)
-def value_key(field: str, value: str) -> str:
-    return unicodedata.normalize("NFKC", f"{field}={value.strip()}").casefold()
+def require_field(name: str, fields: Collection[str], purpose: str) -> None:
+    """`fields` are those that the asker may use. A private one is refused in the same words as an absent one."""
+    if name not in fields:
+        remedy = f"one of {', '.join(fields)}" if fields else "a column of the catalogue; `serve` needs it as --field"
+        raise InputError(f"The index has no field {name[:60]!r}; {purpose} {remedy}.")
 
 
-@lru_cache(1024)
-def number_key(field: str) -> str:
-    """The payload key of a field's numbers. A column's own name could be read as a path."""
-    return f"n{zlib.crc32(field.casefold().encode())}"
+def passing_variants(catalog: Catalog, conditions: Iterable[Condition]) -> np.ndarray:
+    """A mask. Of a field's values, one must be wanted, none left out, and one within all bounds."""
+    passing, conditions = catalog.alive[catalog.rows.variant_items], list(conditions)
+    for field in {condition.field for condition in conditions}:
+        kind, column = catalog.schema.fields[field], catalog.column(field)
+        own = [condition for condition in conditions if condition.field == field]
+        if wanted := [_equal(kind, column, c.value) for c in own if c.operator == "="]:
+            passing &= _having(column, np.logical_or.reduce(wanted), len(passing))
+        if unwanted := [_equal(kind, column, c.value) for c in own if c.operator == "!="]:
+            passing &= ~_having(column, np.logical_or.reduce(unwanted), len(passing))
+        if bounds := [_within(kind, column, c) for c in own if c.operator in _BOUNDS]:
+            passing &= _having(column, np.logical_and.reduce(bounds), len(passing))
+    return passing
 
 
-def _bound(field: str, operator: str, value: str, notations: Mapping[str, str] | None) -> Bound:
-    if notations is None:
-        raise InputError("This generation was written without numbers to filter on; run `clicksight index` once.")
-    notation = next((own for name, own in notations.items() if name.casefold() == field), None)
-    if notation is None:
+def _having(column: Column, entries: np.ndarray, variants: int) -> np.ndarray:
+    mask = np.zeros(variants, bool)
+    mask[column.variants.compress(entries)] = True
+    return mask
+
+
+def _equal(kind: FieldType, column: Column, value: str) -> np.ndarray:
+    if _is_day(kind, value) and (start := amount(value, kind.notation)) is not None:
+        return (column.numbers >= start) & (column.numbers < start + _DAY)
+    return column.keys == kind.key(value)
+
+
+def _within(kind: FieldType, column: Column, condition: Condition) -> np.ndarray:
+    field, sign, value = condition.field, condition.operator, condition.value
+    require_numbers(field, kind)
+    if (limit := amount(value, kind.notation)) is None:
+        wanted = "a date; write it as 2026-09-30" if kind.is_date else "a number; write it as 19.99"
+        raise InputError(f"{value[:40]!r}, for {field!r}, is not {wanted}.")
+    if _is_day(kind, value) and sign in ("<=", ">"):  # a date without a time is the whole of that day
+        sign, limit = {"<=": "<", ">": ">="}[sign], limit + _DAY
+    return _BOUNDS[sign](column.numbers, limit)
+
+
+def require_numbers(field: str, kind: FieldType) -> None:
+    if kind.notation is None:
         raise InputError(f"The field {field!r} holds no numbers or dates; filter on it with =.")
-    if notation == AMBIGUOUS:
+    if kind.notation == AMBIGUOUS:
         raise InputError(
             f"The values of {field!r} can be read two ways, as 1.299 and 01/02/2026 can; "
             "write them in the catalogue as 1299.0 or 2026-02-01."
         )
-    if (limit := amount(value, notation)) is None:
-        kind = "a number; write it as 19.99" if notation in (POINT, COMMA) else "a date; write it as 2026-09-30"
-        raise InputError(f"{value[:40]!r}, for {field!r}, is not {kind}.")
-    return Bound(number_key(field), _OPERATORS[operator], limit)
+
+
+def _is_day(kind: FieldType, value: str) -> bool:
+    return kind.is_date and not re.search(r"(?<![\d:])\d\d?:\d\d|T\d\d", value)

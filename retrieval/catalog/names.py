@@ -1,80 +1,105 @@
-"""Matches the names that tables give pictures to the pictures of an index."""
+"""Matches the names that tables give pictures and items to the rows of an index's table."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-
-import polars as pl
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from retrieval.errors import InputError
 from retrieval.progress import log
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _SEVERAL = -1
 
 
 class Names:
-    """A picture goes by its id, by the catalogue's id, or by its file name or stem where that is unique."""
+    """A row goes by its picture's id, its item's or a variant's, or by its file name or stem where that is unique.
 
-    def __init__(self, ids: Sequence[str], catalogue_ids: Iterable[tuple[str, int]] = ()) -> None:
-        self.ids = ids
-        self._exact = {name: row for row, name in enumerate(ids)}
-        self._catalogue_ids = catalogue_ids
+    Each row is one picture of one item. An item's id means its first row, as does a picture that items share.
+    """
+
+    def __init__(
+        self, ids: Sequence[str | None], variant_ids: Iterable[tuple[str, int]] = (), items: Sequence[str] = ()
+    ) -> None:
+        self.ids, self.items = ids, items or ids
+        self._exact = {name: row for row, name in reversed(list(enumerate(ids))) if name}
+        self._variant_ids = variant_ids
 
     def rows(self, names: Sequence[str]) -> list[int | None]:
-        """The row of each name's picture, or None if it names none, or several."""
+        """The row of each name, or None if it names none, or several."""
         rows = [self._exact.get(name) for name in names]
-        loose = {i: _plain(names[i]) for i, row in enumerate(rows) if row is None}
-        if loose:
-            # "12" may be one picture's stem and another's catalogue id: go by what most of the table uses.
-            ways = sorted(self._ways, key=lambda way: -sum(way(name) is not None for name in loose.values()))
-            for i, name in loose.items():
-                row = next((row for way in ways if (row := way(name)) is not None), None)
-                rows[i] = None if row == _SEVERAL else row
+        rows = [self._first_rows.get(name) if row is None else row for name, row in zip(names, rows, strict=True)]
+        if None not in rows:
+            return rows
+        # "12" may be one picture's stem and another's catalogue id: go by what most of the table uses.
+        loose = {i: _plain(name) for i, name in enumerate(names) if name not in self._exact}
+        ways = sorted(self._ways, key=lambda way: -sum(way(name) is not None for name in loose.values()))
+        for i, name in loose.items():
+            row = next((row for way in ways if (row := way(name)) is not None), None)
+            rows[i] = self._first_rows.get(names[i]) if row == _SEVERAL else row
         return rows
 
-    def exact(self, ids: pl.Series) -> pl.Series:
-        """The row of each id, or null."""
-        return pl.Series([self._exact.get(name) for name in ids.cast(pl.String)], dtype=pl.Int64)
-
-    def attach(self, path: Path, table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    def attach(self, path: Path, table: "pl.DataFrame") -> tuple["pl.DataFrame", int]:
         """Turn `image` into `picture`, a row of the index, null where unknown. Also return how many are unknown."""
+        import polars as pl
+
         names = table["image"].drop_nulls().unique(maintain_order=True)
         rows = pl.Series(self.rows(names.to_list()), dtype=pl.Int64)
         known = pl.DataFrame({"image": names, "picture": rows})
         table = table.join(known, on="image", how="left", maintain_order="left")
         unknown = table.filter(pl.col("picture").is_null())["image"]
-        example = repr(next(iter(unknown.drop_nulls().head(1)), ""))
-        if len(table) and len(unknown) == len(table):
-            own = next(iter(self.ids), "")
-            raise InputError(
-                f"No row of {path} names a picture of the index: it has {example}, the index has {own!r}; "
-                "name pictures by their path below the folder, a unique file name or the catalogue's id."
-            )
-        if len(unknown):
-            log.warning(
-                f"{path}: {len(unknown):,} of {len(table):,} rows name no picture of the index, or several, "
-                f"such as {example}."
-            )
+        self.report(path, len(unknown), len(table), next(iter(unknown.drop_nulls().head(1)), ""))
         return table.drop("image"), len(unknown)
 
-    def identify(self, path: Path, table: pl.DataFrame) -> pl.DataFrame:
-        """Spell `image` as the index does; unknown names stay as they are."""
+    def report(self, path: Path | str, unknown: int, total: int, example: str) -> None:
+        """Some unknown names are worth a notice. If all are, the table is about something else."""
+        if total and unknown == total:
+            raise InputError(
+                f"No row of {path} names a picture of the index: it has {example!r}, the index has "
+                f"{next(filter(None, self.ids), '')!r}; name pictures by their path below the folder, "
+                "a unique file name or the catalogue's id."
+            )
+        if unknown:
+            log.warning(
+                f"{path}: {unknown:,} of {total:,} rows name no picture of the index, or several, such as {example!r}."
+            )
+
+    def identify(self, path: Path, table: "pl.DataFrame") -> "pl.DataFrame":
+        """Turn `image` into the id of its item; unknown names stay as they are."""
+        import polars as pl
+
         rows = self.attach(path, table.select("image"))[0]["picture"]
-        return table.with_columns(image=pl.Series(self.ids).gather(rows).fill_null(table["image"]))
+        return table.with_columns(image=pl.Series(self.items).gather(rows).fill_null(table["image"]))
+
+    @cached_property
+    def _first_rows(self) -> dict[str | None, int]:
+        return {name: row for row, name in reversed(list(enumerate(self.items)))}
 
     @cached_property
     def _ways(self) -> list[Callable[[str], int | None]]:
-        plain = [_plain(name) for name in self.ids]
-        paths = _unique((name, row) for row, name in enumerate(plain))
-        short = _unique((form, row) for row, name in enumerate(plain) for form in _short_forms(name))
-        catalogue = _unique((_plain(name), row) for name, row in self._catalogue_ids)
+        plain = [(_plain(name), row) for name, row in self._exact.items()]
+        paths, short = _unique(plain), _unique((form, row) for name, row in plain for form in _short_forms(name))
+        items = _unique((_plain(name), row) for name, row in self._first_rows.items() if name)
+        variants = _unique((_plain(name), row) for name, row in self._variant_ids)
 
-        def by_ending(name: str) -> int | None:  # a longer path, or a URL
-            parts = name.split("/")
-            return next((paths[end] for i in range(len(parts)) if (end := "/".join(parts[i:])) in paths), None)
+        def by_ending(name: str) -> int | None:
+            return next((paths[end] for end in endings(name) if end in paths), None)
 
-        return [by_ending, catalogue.get, short.get]
+        def by_file_name(name: str) -> int | None:  # a shop's CDN has folders of its own
+            return short.get(endings(name)[-1]) if "://" in name else None
+
+        return [by_ending, items.get, variants.get, short.get, by_file_name]
+
+
+def endings(name: str) -> list[str]:
+    """The ids that a longer path, or a URL with its query, may end in; the longest first."""
+    forms = [name, unquote(name.partition("#")[0].partition("?")[0])] if "?" in name or "://" in name else [name]
+    parts = [form.replace("\\", "/").split("/") for form in forms]
+    return ["/".join(own[start:]) for own in parts for start in range(len(own))]
 
 
 def _plain(name: str) -> str:

@@ -8,7 +8,7 @@ from retrieval.evaluation.comparison import Comparison
 from retrieval.evaluation.judgments import read_judged
 from retrieval.evaluation.metrics import METRICS, NDCG, Estimate
 from retrieval.evaluation.report import write_report
-from retrieval.evaluation.systems import find_system
+from retrieval.evaluation.systems import find_system, previous_model
 from retrieval.evaluation.trec import write_run
 from retrieval.files.tables import naming
 from retrieval.files.times import moment_of
@@ -42,26 +42,26 @@ def evaluate(
         run_out: Write the ranking here as a TREC run.
         report: Write an HTML page here, with plots and pictures.
         fail_on_regression: Exit with 1 if nDCG@10 is significantly below that of a system compared with.
+            Models are then compared on today's items.
     """
     if not files:
         raise InputError("There is nothing to score on; give a file of judgments, captions or searches.")
     folder = Index.open(at).folder
     for out in filter(None, (run_out, report)):
         check_output(out, *files, topics, folder.manifest().catalog, system, *against or [])
-    subject = find_system(system, Generation(folder, folder.live()))
+    live = Generation.live(folder)
+    subject = find_system(system, live, on_base=fail_on_regression)
     if fail_on_regression and not against:
-        is_live = subject.generation.number == folder.live() and subject.name.startswith("generation")
-        against = ["live" if not is_live else "previous" if len(folder.manifest().history) > 1 else "untrained"]
-    systems = [subject, *(find_system(name, subject.generation) for name in against or [])]
+        is_live = subject.name == f"generation {live.number}"
+        against = ["live" if not is_live else "previous" if previous_model(folder) else "untrained"]
+    systems = [subject, *(find_system(name, subject.generation, on_base=fail_on_regression) for name in against or [])]
     trained_until = max((s.model.trained_until or 0 for s in systems if s.model), default=0)
     start = moment_of(since) or (trained_until + 1e-3 if trained_until else None)
     with naming(column_names(columns)):
         judged = read_judged(files, subject.generation.names, topics, start)
     comparison = Comparison.of(judged, systems)
     if run_out:
-        write_run(
-            run_out, {query.id: hits for query, hits in zip(comparison.queries, comparison.subject.hits, strict=True)}
-        )
+        write_run(run_out, comparison.trec_run())
     if report:
         write_report(comparison, files[0].name, report)
     if as_json:
@@ -79,6 +79,8 @@ def _print(comparison: Comparison) -> None:
         return f"{estimate.mean:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
 
     rows = [[metric, *(cell(Estimate.of_scores(result.values[metric])) for result in results)] for metric in METRICS]
+    for name, label in (("f1", "F1 of matches"), ("none", "without a match")):
+        rows.append([label, *(f"{result.matching[name]:.3f}" if result.matching else "" for result in results)])
     print_table([f"{len(comparison.queries):,} queries", *names], rows)
     print()
     groups = [

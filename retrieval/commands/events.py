@@ -10,6 +10,7 @@ from retrieval.errors import InputError
 from retrieval.events.erasure import erase_older, erase_user
 from retrieval.events.recorded import empty_log, log_rows
 from retrieval.files.writing import check_output, check_table_path, write_parts
+from retrieval.index.generation import Generation
 from retrieval.search.index import Index
 
 
@@ -21,15 +22,15 @@ def export(*, out: Path, at: IndexOption = None, as_json: JsonOption = False) ->
     """
     check_table_path(out)
     check_output(out, Index.open(at).folder.manifest().catalog)
-    index, counts = Index.open(at).folder.path, {"rows": 0, "clicks": 0}
+    generation, counts = Generation.live(Index.open(at).folder), {"rows": 0, "clicks": 0}
 
     def counted(part: pl.DataFrame) -> pl.DataFrame:
         counts["rows"] += len(part)
         counts["clicks"] += int(part["clicked"].sum())
         moment = pl.from_epoch((pl.col("time").cast(pl.Float64) * 1000).round().cast(pl.Int64), "ms")
-        return part.with_columns(time=moment.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"))
+        return part.drop("picture").with_columns(time=moment.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"))
 
-    write_parts(map(counted, log_rows(index, everything=True)), empty_log().schema, out)
+    write_parts(map(counted, log_rows(generation, everything=True)), empty_log().drop("picture").schema, out)
     print_json(counts) if as_json else print(f"Wrote {counts['rows']:,} results with {counts['clicks']:,} clicks.")
 
 

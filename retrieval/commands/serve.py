@@ -43,6 +43,7 @@ def serve(
     from retrieval.serving.guard import Access
     from retrieval.serving.running import Offer, run_server
 
-    access = Access.of(os.environ.get("CLICKSIGHT_API_KEY"), allow_host or [], allow_origin or [])
+    key, admin_key = map(os.environ.get, ("CLICKSIGHT_API_KEY", "CLICKSIGHT_ADMIN_KEY"))
+    access = Access.of(key, allow_host or [], allow_origin or [], admin_key)
     suggesting = Keywords.open(keywords, vocabulary) if keywords else None
     run_server(index, host, port, access, Offer(field or [], originals, not no_record, suggesting, root_path))

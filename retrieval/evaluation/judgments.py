@@ -28,7 +28,7 @@ class Judged:
     id: str
     text: str
     language: str
-    grades: dict[str, float]  # by picture id
+    grades: dict[str, float]  # by item
     kind: str | None = None  # the file's own label for this sort of query
 
 
@@ -92,7 +92,9 @@ def _clicks(paths: Sequence[Path], names: Names, since: float | None) -> pl.Data
             f"{paths[0]} has no click since {datetime.fromtimestamp(since, UTC):%Y-%m-%d %H:%M}, where training's "
             "searches end or --since begins; give a later log, or keep some back with `train --until`."
         )
-    table = rows.select(pl.col("query", "language").cast(pl.String), image=pl.Series(names.ids).gather(rows["picture"]))
+    table = rows.select(
+        pl.col("query", "language").cast(pl.String), image=pl.Series(names.items).gather(rows["picture"])
+    )
     return _numbered(table.with_columns(relevance=1.0, kind=None), "query", "language")
 
 

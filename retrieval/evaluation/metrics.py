@@ -29,6 +29,20 @@ def score(rankings: Sequence[Sequence[str]], grades: Sequence[Mapping[str, float
     return recalls | {"mrr@10": hit.any(axis=1) / (hit.argmax(axis=1) + 1), NDCG: ndcg(gains, best)}
 
 
+def score_matches(found: Sequence[tuple[int, set[str]]], grades: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Means over the queries that have an answer, from each one's number of matches and the judged ones among them.
+
+    A match is right at any grade above 0. Only the items of a query's highest grade have to be found.
+    """
+    rows = []
+    for (count, judged), own in zip(found, grades, strict=True):
+        if (highest := max(own.values(), default=0)) > 0:
+            best = {item for item, grade in own.items() if grade == highest}
+            precision, recall = sum(own[item] > 0 for item in judged) / max(count, 1), len(best & judged) / len(best)
+            rows.append((precision, recall, 2 * precision * recall / max(precision + recall, 1e-12), not count))
+    return dict(zip(("precision", "recall", "f1", "none"), np.mean(rows, axis=0).tolist(), strict=True))
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A mean over queries with its 95% interval, by Student's t. Of differences, `p` is the paired test's."""

@@ -8,10 +8,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from retrieval.errors import NotIndexed
 from retrieval.evaluation.comparison import Comparison, Result
 from retrieval.evaluation.metrics import METRICS, NDCG
 from retrieval.files.durable import staged
 from retrieval.files.pictures import Unreadable, read_preview
+from retrieval.index.files import open_indexed
 
 _QUERIES, _HITS, _SIDE = 6, 5, 224
 
@@ -61,11 +63,13 @@ def _example(comparison: Comparison, results: list[Result], row: int) -> dict[st
     return {"text": query.text, "sides": sides}
 
 
-def _thumbnail(result: Result, picture: str) -> str | None:
+def _thumbnail(result: Result, item: str) -> str | None:
     generation = result.system.generation
-    if picture not in generation.table["id"]:  # a run file can name any path
+    if (row := generation.catalog.find(item)) is None:  # a run file can name any path
         return None
     try:
-        return base64.b64encode(read_preview(Path(generation.record.source, picture), _SIDE)).decode()
-    except Unreadable:
+        picture = next(own for own in generation.catalog.item(row).pictures if own.key)
+        with open_indexed(generation.folder, generation.record.source, picture) as file:
+            return base64.b64encode(read_preview(file, _SIDE)).decode()
+    except (StopIteration, NotIndexed, Unreadable):
         return None

@@ -11,7 +11,6 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,9 +18,11 @@ from typing import Any
 from filelock import FileLock
 
 from retrieval.errors import InputError
+from retrieval.events.event import Action, Search
 from retrieval.files.durable import staged, sync
 
 CLICKS = "clicks"  # the folder, in the index
+_REPEATED = ("search", "time", "query", "language", "user", "where", "sort", "model", "generation")
 _SEARCH_ID = re.compile(r"([0-9]{8}-[0-9a-f]{8})-([0-9a-f]{1,12})-[0-9a-f]{16}")  # file, offset, secret
 
 
@@ -36,28 +37,50 @@ class Journal:
         self._salt = salt(index)
         self._name, self._descriptor, self._size, self._unsynced = "", -1, 0, False
 
-    def search(
-        self, query: str | None, language: str | None, user: str | None, offset: int, hits: Sequence[str]
-    ) -> str:
-        """Return the search's id. `query` is None for a search by picture, which teaches nothing about words."""
-        hashed = hashed_user(self._salt, user) if user else None
-        fields = {"query": query, "language": language, "user": hashed, "offset": offset, "hits": hits}
+    def search(self, event: Search) -> str:
+        """Return the search's id."""
+        fields = vars(event) | {"user": hashed_user(self._salt, event.user) if event.user else None}
+        if event.items == event.hits:
+            del fields["items"]
         with self._writing:
             self._open()
             search = f"{self._name}-{self._size:x}-{secrets.token_hex(8)}"
             self._append({"search": search, "time": round(time.time(), 3)} | fields)
         return search
 
-    def click(self, search_id: str, picture: str) -> None:
-        """Once this returns, the click is on the disk. Its line repeats the search's, and so stands alone."""
+    def click(
+        self,
+        search_id: str,
+        picture: str | None = None,
+        item: str | None = None,
+        action: Action = "click",
+        value: float | None = None,
+        position: int | None = None,
+    ) -> None:
+        """Once this returns, the click is on the disk. Its line repeats the search's, and so stands alone.
+
+        The position is the recorded one; a given one only tells apart hits that share a picture.
+        """
         search = self._find(search_id)
-        if picture not in search["hits"]:
-            raise UnknownClick("That picture was not among the hits of that search; send the `id` of one that was.")
-        position = search["offset"] + search["hits"].index(picture) + 1
-        line = {name: search[name] for name in ("search", "time", "query", "language", "user")}
+        hits = list(zip(search["hits"], search.get("items", search["hits"]), strict=True))
+        places = [
+            place for place, hit in enumerate(hits) if (hit[1] == item if item else picture and hit[0] == picture)
+        ]
+        if not places:
+            raise UnknownClick("That was not among the hits of that search; send the `id` or `item` of one that was.")
+        place = min(places, key=lambda place: search["offset"] + place + 1 != position)
+        line = {name: search[name] for name in _REPEATED if name in search} | {
+            "click": hits[place][0],
+            "item": hits[place][1],
+            "identity": search["identities"][place] if "identities" in search else None,
+            "position": search["offset"] + place + 1,
+            "action": action,
+            "value": value,
+            "pinned": place in search.get("pinned", ()),
+        }
         with self._writing:
             self._open()
-            self._append(line | {"click": picture, "position": position})
+            self._append(line)
             own = os.dup(self._descriptor)
         _sync_and_close(own)
 

@@ -42,6 +42,6 @@ def read_logs(
         unknown += strays
         put(rows, pictures["picture"])
         tables.append(keep(rows, wanted).select(SCHEMA.names()))
-    for part in map(compact, recorded):  # its ids are exact, and a picture may since have gone
-        tables.append(part.with_columns(picture=names.exact(part["image"])).filter(wanted).select(SCHEMA.names()))
+    for part in recorded:
+        tables.append(compact(part).with_columns(part["picture"]).filter(wanted).select(SCHEMA.names()))
     return Log(pl.concat(tables), unknown)

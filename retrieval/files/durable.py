@@ -37,6 +37,15 @@ def write_json(target: Path, value: Any) -> None:
         draft.write_text(json.dumps(value, indent=1))
 
 
+def file_version(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file is replaced or grows; empty if there is none."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return ()
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def discard_unfinished(folder: Path, older_than: float = 0) -> None:
     """Clear what killed writers left. Where others may be writing too, give an age in seconds."""
     for leftover in folder.glob(f"{_UNFINISHED}*"):

@@ -44,12 +44,12 @@ def write_parts(parts: Iterable[pl.DataFrame], schema: pl.Schema, path: Path) ->
             elif kind == ".jsonl":
                 part.write_ndjson(file)
             else:
-                _for_spreadsheets(part).write_csv(file, separator=",\t"[kind == ".tsv"], include_header=not number)
+                for_spreadsheets(part).write_csv(file, separator=",\t"[kind == ".tsv"], include_header=not number)
         if kind == ".parquet":
             pl.scan_parquet(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file)
 
 
-def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
+def for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
     """Lists become JSON, and a text that a spreadsheet would run as a formula gets a leading apostrophe."""
     lists = {
         name: pl.Series([json.dumps(cell, ensure_ascii=False) for cell in table[name].to_list()], dtype=pl.String)

@@ -1,27 +1,31 @@
-"""Brings an index up to date with a folder of pictures."""
+"""Brings an index up to date with a folder of pictures and a catalogue."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-import polars as pl
-
+from retrieval.catalog.assembly import assemble, resolve_pictures, with_languages
+from retrieval.catalog.feeds import Feed, read_feed
 from retrieval.catalog.folders import Listing, Skipped, list_pictures
-from retrieval.catalog.names import Names
-from retrieval.catalog.titles import CATALOGUE_SCHEMA, read_catalogue
+from retrieval.catalog.items import UPLOADED, Item, Picture
 from retrieval.encoders.backbones import DEFAULT, find_backbone, full_name
-from retrieval.errors import InputError
+from retrieval.errors import Damaged, InputError
+from retrieval.files.durable import discard
 from retrieval.files.tables import naming
-from retrieval.index.folder import IndexFolder
+from retrieval.index.files import file_of
+from retrieval.index.folder import IndexFolder, Manifest
 from retrieval.index.generation import Generation
 from retrieval.index.ingest import ingest
-from retrieval.index.publishing import clear_old, is_whole, publish, write_generation
-from retrieval.index.removals import is_down
-from retrieval.model.matching import title_term_ids
+from retrieval.index.migration import migrate
+from retrieval.index.overrides import overridden, put_rows, still_valid, with_writes
+from retrieval.index.publishing import make_live, pair, publishing
+from retrieval.index.versions import Draft, Notes, read_catalog
+from retrieval.index.writes import WriteLog
 from retrieval.model.model import Model
-from retrieval.terms.languages import fill_languages
 
-FORGET = "none"  # given as the catalogue or the server, to stop using the remembered one
+_REMEMBERED = ("pictures", "catalog", "qdrant", "columns", "searchable")  # in the manifest
+FORGET = "none"  # given as the catalogue, the server or a searchable column, to stop using what is remembered
 
 
 @dataclass(frozen=True)
@@ -31,58 +35,120 @@ class Update:
     removed: int
     skipped: list[Skipped]
     generation: int
+    items: int
 
 
-def update(
-    folder: IndexFolder,
-    pictures: str | Path | None,
-    catalog: str | Path | None,
-    model: str | Path | None,
-    qdrant: str | None,
-    reencode: bool,
-    columns: Mapping[str, str] | None,
-    ray: str | None,
-) -> Update:
-    with folder.writing():
-        manifest = folder.manifest()
-        source = _setting(pictures, manifest.pictures, path=True)
-        if source is None:
-            raise InputError("This index has no folder of pictures yet; give one, as in `clicksight index photos`.")
-        catalog, qdrant = _setting(catalog, manifest.catalog, path=True), _setting(qdrant, manifest.qdrant)
-        columns = dict(columns or (manifest.columns if catalog == manifest.catalog else {}))
-        live = Generation(folder, folder.live()) if manifest.history else None
-        folder.store(qdrant).check()
+@dataclass(frozen=True)
+class Options:
+    """What is not given stays as it was."""
 
-        listing = list_pictures(Path(source), set(live.table["id"]) if live else set())
-        table = _known_files(listing, live)
-        _require_pictures(table, source, listing)
-        with naming(columns):
-            table = _with_catalogue(table, catalog, live)
-        chosen = _choose_model(model, live, reencode)
-        table, encoded, skipped = ingest(
-            table, Path(source), chosen.backbone, folder.picture_features(chosen.backbone), ray
+    pictures: str | Path | None = None
+    catalog: str | Path | None = None
+    model: str | Path | None = None
+    qdrant: str | None = None
+    reencode: bool = False
+    columns: Mapping[str, str] | None = None
+    searchable: Sequence[str] | None = None
+    ray: str | None = None
+
+
+def update(folder: IndexFolder, options: Options) -> Update:
+    with folder.indexing():
+        migrate(folder)
+        settings = _settings(folder.manifest(), options)
+        folder.store(settings.qdrant).check()
+        live = Generation.live(folder) if settings.history else None
+        before = list(live.stored) if live else []
+        with naming(settings.columns):
+            feed = read_feed(Path(settings.catalog)) if settings.catalog else Feed([], False, {}, ())
+        source = settings.pictures or ""
+        known = {own.id: own for item in before for own in item.pictures if own.key and own.stamp != UPLOADED}
+        listing = list_pictures(Path(source), known)
+        files = _files(listing, known)
+        _require_pictures(files, source, listing)
+
+        notes = (
+            with_writes(live.notes, live.stored, *WriteLog(folder.path).read(live.notes.position)) if live else Notes()
         )
+        ids = resolve_pictures(feed.rows, files.keys() | notes.pictures.keys(), settings.catalog)
+        ids |= resolve_pictures(
+            [row for own in put_rows(notes).values() for row in own], {*files, *notes.pictures}, None
+        )
+        wanted = set(ids.values()) if feed.has_items else files
+        model = _choose_model(options.model, live, options.reencode)
+        take = partial(
+            ingest,
+            locate=partial(file_of, folder, source),
+            backbone=model.backbone,
+            features=folder.picture_features(model.backbone),
+            ray=options.ray,
+        )
+        pictures, encoded, skipped = take([own for name, own in files.items() if name in wanted])
         listing.skipped += skipped
-        table = table.filter(~is_down(folder.removals.read()))
-        _require_pictures(table, source, listing)
+        if wanted:
+            _require_pictures(pictures, source, listing)
 
-        removed = len(live.table.join(table, on="id", how="anti")) if live else 0
-        whole = live if live and live.record.qdrant == qdrant and is_whole(live) else None
-        if whole and whole.record.notations is None:  # of format 1
-            whole = None
-        same = whole and (whole.record.model, whole.record.source) == (chosen.digest(), source)
-        if not (whole and same and table.equals(whole.columns(*table.columns))):
-            publish(write_generation(folder, table, chosen, source, qdrant, whole))
-        else:
-            clear_old(folder)
-        folder.save(replace(folder.manifest(), pictures=source, catalog=catalog, qdrant=qdrant, columns=columns))
-        return Update(len(table), encoded, removed, sorted(listing.skipped, key=lambda item: item.id), folder.live())
+        notes = still_valid(notes, feed.rows, ids, {name: own.key for name, own in pictures.items()})
+        put = put_rows(notes)
+        rows = [*(row for row in feed.rows if row.item not in put), *(row for own in put.values() for row in own)]
+        items = overridden(assemble(rows, feed.has_items, ids, pictures | notes.uploads), notes)
+        languages = {item.title: item.language for item in before if item.title}
+        searchable = _searchable(feed, settings, options)
+        draft = Draft(with_languages(list(items.values()), languages), feed.has_items, searchable, notes)
+        catalog = _publish(folder, draft, None if live and model is live.model else model, settings).catalog
+        removed = _pictures_of(before) - _pictures_of(draft.items)
+        skipped = sorted(listing.skipped, key=lambda item: item.id)
+        return Update(catalog.picture_count, encoded, len(removed), skipped, folder.live(), len(catalog))
 
 
-def _setting(given: str | Path | None, remembered: str | None, path: bool = False) -> str | None:
-    if given is None:
-        return remembered
-    return None if given == FORGET else str(Path(given).absolute() if path else given)
+def _publish(folder: IndexFolder, draft: Draft, model: Model | None, settings: Manifest) -> Generation:
+    """With no model, the one that is live by now: `train` may have published meanwhile."""
+    if not _is_written(folder, draft):
+        draft.catalog  # noqa: B018  (compiled before others have to wait)
+    with publishing(folder) as manifest:
+        if not _is_written(folder, draft):
+            discard(folder.catalog_path(draft.name))
+            draft.write(folder)
+        model = model or Model.load(folder.model_path(manifest.models[-1]))
+        generation = pair(folder, draft.name, model, settings.pictures or "", settings.qdrant)
+        return make_live(generation, replace(manifest, **{name: getattr(settings, name) for name in _REMEMBERED}))
+
+
+def _is_written(folder: IndexFolder, draft: Draft) -> bool:
+    try:
+        return read_catalog(path := folder.catalog_path(draft.name)) is not None and Notes.read(path) is not None
+    except Damaged:
+        return False
+
+
+def _settings(manifest: Manifest, options: Options) -> Manifest:
+    def setting(given: str | Path | None, remembered: str | None, path: bool = False) -> str | None:
+        if given is None:
+            return remembered
+        return None if given == FORGET else str(Path(given).absolute() if path else given)
+
+    source, catalog = (
+        setting(options.pictures, manifest.pictures, True),
+        setting(options.catalog, manifest.catalog, True),
+    )
+    if source is None:
+        raise InputError("This index has no folder of pictures yet; give one, as in `clicksight index photos`.")
+    named = [name.strip().lower() for name in options.searchable or manifest.searchable if name != FORGET]
+    return replace(
+        manifest,
+        pictures=source,
+        catalog=catalog,
+        qdrant=setting(options.qdrant, manifest.qdrant),
+        columns=dict(options.columns or (manifest.columns if catalog == manifest.catalog else {})),
+        searchable=named,
+    )
+
+
+def _searchable(feed: Feed, settings: Manifest, options: Options) -> set[str]:
+    for name in settings.searchable if options.searchable else ():
+        if not any(name in row.fields for row in feed.rows):
+            raise InputError(f"The catalogue has no column {name!r} to search; check --searchable against its header.")
+    return {*settings.searchable, *feed.options}
 
 
 def _choose_model(wanted: str | Path | None, live: Generation | None, reencode: bool) -> Model:
@@ -98,8 +164,8 @@ def _choose_model(wanted: str | Path | None, live: Generation | None, reencode: 
     return model
 
 
-def _require_pictures(table: pl.DataFrame, source: str, listing: Listing) -> None:
-    if table.is_empty():
+def _require_pictures(pictures: Mapping[str, Picture], source: str, listing: Listing) -> None:
+    if not pictures:
         example = f" ({listing.skipped[0].id}: {listing.skipped[0].reason})" if listing.skipped else ""
         raise InputError(
             f"{source} holds no picture that can be read{example}, so the index is unchanged; "
@@ -107,37 +173,15 @@ def _require_pictures(table: pl.DataFrame, source: str, listing: Listing) -> Non
         )
 
 
-def _known_files(listing: Listing, live: Generation | None) -> pl.DataFrame:
-    """Return id, stamp and, for files that have not changed, key."""
-    table = pl.DataFrame(
-        {"id": list(listing.files), "stamp": list(listing.files.values())}, {"id": pl.String, "stamp": pl.String}
-    )
-    if live is None:
-        return table.with_columns(key=pl.lit(None, pl.String)).sort("id")
-    before = live.table.select("id", "stamp", "key")
-    # Pictures in a folder that cannot be read just now are not gone.
-    waiting = [before.filter(pl.col("id").str.starts_with(prefix)) for prefix in listing.closed]
-    return pl.concat([table.join(before, on=["id", "stamp"], how="left"), *waiting]).sort("id")
+def _files(listing: Listing, known: Mapping[str, Picture]) -> dict[str, Picture]:
+    """By id. Those that have not changed have their keys, and those in a folder that cannot be read are not gone."""
+    waiting = {name: own for name, own in known.items() if name.startswith(tuple(listing.closed))}
+    listed = {
+        name: own if (own := known.get(name)) and own.stamp == stamp else Picture(name, "", stamp)
+        for name, stamp in listing.files.items()
+    }
+    return dict(sorted((waiting | listed).items()))
 
 
-def _with_catalogue(table: pl.DataFrame, catalog: str | None, live: Generation | None) -> pl.DataFrame:
-    names = Names(table["id"].to_list())
-    entries = read_catalogue(Path(catalog), names) if catalog else pl.DataFrame(schema=CATALOGUE_SCHEMA)
-    table = table.with_columns(picture=pl.int_range(pl.len())).join(
-        entries, on="picture", how="left", maintain_order="left"
-    )
-    text, schema = ["title", "language"], {"title_language": pl.String(), "terms": pl.List(pl.UInt32)}
-    titles = table.select(text).drop_nulls("title").unique(maintain_order=True)
-    before = (
-        live.table.select(*text, *schema).unique(text) if live else titles.clear().hstack(pl.DataFrame(schema=schema))
-    )
-    titles = titles.join(before, on=text, how="left", nulls_equal=True, maintain_order="left")
-    if titles["title_language"].has_nulls():
-        labels = titles["title_language"].fill_null(titles["language"]).to_list()
-        languages = fill_languages(titles["title"].to_list(), labels)
-        ids = [
-            title_term_ids(title, language) if known is None else known
-            for title, language, known in zip(titles["title"], languages, titles["terms"].to_list(), strict=True)
-        ]
-        titles = titles.select(text).hstack(pl.DataFrame({"title_language": languages, "terms": ids}, schema))
-    return table.drop("picture").join(titles, on=text, how="left", nulls_equal=True, maintain_order="left")
+def _pictures_of(items: Sequence[Item]) -> set[str]:
+    return {own.id for item in items for own in item.pictures if own.key}

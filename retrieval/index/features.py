@@ -1,6 +1,7 @@
 """Backbone features, stored once under the hash of what they were made from."""
 
 import hashlib
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from retrieval.catalog.arrays import Multimap
 from retrieval.encoders.encoder import Encoder
 from retrieval.errors import InputError
 from retrieval.files.durable import staged
@@ -43,15 +45,22 @@ class FeatureStore:
 
     def missing(self, keys: Sequence[str]) -> np.ndarray:
         """Return a mask of the keys that have no feature."""
-        absent = np.ones(len(keys), bool)
-        for rows, _ in self._find(keys, load=False):
+        return self.missing_points(_points(_packed(keys)))
+
+    def missing_points(self, points: np.ndarray) -> np.ndarray:
+        absent = np.ones(len(points), bool)
+        for rows, _ in self._find(points, load=False) if len(points) else ():
             absent[rows] = False
         return absent
 
     def get(self, keys: Sequence[str]) -> np.ndarray:
         """Return float16 [keys, dimensions]."""
-        features, absent = np.empty((len(keys), self.dimensions), np.float16), np.ones(len(keys), bool)
-        for rows, vectors in self._find(keys, load=True):
+        return self.of_points(_points(_packed(keys)))
+
+    def of_points(self, points: np.ndarray) -> np.ndarray:
+        """The same, by the numbers that a store has for those keys."""
+        features, absent = np.empty((len(points), self.dimensions), np.float16), np.ones(len(points), bool)
+        for rows, vectors in self._find(points, load=True):
             features[rows], absent[rows] = vectors, False
         if absent.any():
             raise InputError(f"{absent.sum():,} features are missing from {self.folder}; run `clicksight index` again.")
@@ -81,22 +90,16 @@ class FeatureStore:
             flush()
         self._merge()
 
-    def _find(self, keys: Sequence[str], load: bool) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-        """For each segment, yield the rows of `keys` that it holds and, with `load`, their features."""
-        wanted = _packed(keys)
-        order = np.argsort(wanted)
-        wanted = wanted[order]
+    def _find(self, points: np.ndarray, load: bool) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        """For each segment, yield the rows of `points` that it holds and, with `load`, their features."""
+        wanted = Multimap.of(points, np.arange(len(points)))
         for file in self._segments():
             held = _read(file, "keys")
             if held is None:
                 continue
-            held = held.view("S16")[:, 0]
-            first, last = np.searchsorted(wanted, held), np.searchsorted(wanted, held, "right")
-            counts = last - first  # a key may be asked for several times
-            if not counts.any():
+            sources, rows = wanted.join(_points(held))
+            if not len(rows):
                 continue
-            sources = np.repeat(np.arange(len(held)), counts)
-            rows = order[first[sources] + np.arange(len(sources)) - np.repeat(counts.cumsum() - counts, counts)]
             if not load:
                 yield rows, None
             elif (vectors := _read(file, "vectors")) is not None:
@@ -136,6 +139,11 @@ def text_features(store: FeatureStore, encoder: Callable[[], Encoder], texts: Se
     """Return float16 [texts, dimensions], encoding only the texts that the store lacks."""
     keys = [content_key(text.encode()) for text in texts]
     new = {keys[row]: texts[row] for row in np.flatnonzero(store.missing(keys)).tolist()}
+    if new and not _is_writable(store.folder):  # a read-only index can still be evaluated
+        fresh = dict(zip(new, encoder().texts(list(new.values())), strict=True))
+        known = [key for key in keys if key not in fresh]
+        fresh |= dict(zip(known, store.get(known), strict=True))
+        return np.array([fresh[key] for key in keys], np.float16)
     if new:
         running, todo = encoder(), sorted(new, key=lambda key: len(new[key]))
         step = max(64, 4 * running.text_batch)
@@ -148,8 +156,17 @@ def text_features(store: FeatureStore, encoder: Callable[[], Encoder], texts: Se
     return store.get(keys)
 
 
+def _is_writable(folder: Path) -> bool:
+    return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
+
+
 def _packed(keys: Sequence[str]) -> np.ndarray:
     return np.frombuffer(bytes.fromhex("".join(keys)), "S16")
+
+
+def _points(keys: np.ndarray) -> np.ndarray:
+    """`point_of`, for many."""
+    return (keys.view(">u8").reshape(-1, 2)[:, 0] >> 1).astype(np.int64)
 
 
 def _rows(segment: Path) -> int:

@@ -6,7 +6,7 @@ import socket
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -18,9 +18,11 @@ from retrieval.errors import IndexBusy, InputError
 from retrieval.files.durable import discard_unfinished, write_json
 from retrieval.index.features import FeatureStore
 from retrieval.index.removals import Removals
-from retrieval.index.stores.contract import Store, open_store
+from retrieval.index.rules import RuleFile
+from retrieval.index.stores.choice import open_store
+from retrieval.index.stores.contract import Store
 
-FORMAT = 2  # format 1 is the same, less what has a default in Manifest and Record
+FORMAT = 3  # `migration` reads 1 and 2
 _LEFT_OVER = 3600  # seconds after which nobody can still be writing an unfinished file
 
 
@@ -34,12 +36,18 @@ class Manifest:
     catalog: str | None = None
     qdrant: str | None = None
     columns: dict[str, str] = field(default_factory=dict)  # the catalogue's own names for them
+    searchable: list[str] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)  # those that were made live, oldest first,
+    catalogs: list[str] = field(default_factory=list)  # and likewise the catalogue's versions
+    candidates: list[int] = field(default_factory=list)  # generations with a model that waits to be published
+    rejected: list[str] = field(default_factory=list)  # digests of the data that rolled-back models were trained on
+    format: int = FORMAT
 
 
 class IndexFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.removals = Removals(self.path)
+        self.removals, self.rules = Removals(self.path), RuleFile(self.path)
         self.manifest()
 
     @classmethod
@@ -48,13 +56,13 @@ class IndexFolder:
         if not (path / MANIFEST).exists():
             if path.is_file() or any(path.glob("[!.]*")):
                 raise InputError(f"{path} holds other things than an index; give --index a new or empty folder.")
-            write_json(path / MANIFEST, {"format": FORMAT} | asdict(Manifest(uuid.uuid4().hex[:12], [])))
+            write_json(path / MANIFEST, asdict(Manifest(uuid.uuid4().hex[:12], [])))
         return cls(path)
 
     def manifest(self) -> Manifest:
         try:
             fields = json.loads((self.path / MANIFEST).read_text())
-            if (found := fields.pop("format")) not in range(1, FORMAT + 1):
+            if (found := fields["format"]) not in range(1, FORMAT + 1):
                 raise InputError(
                     f"The index at {self.path} has format {found}, and this release reads up to {FORMAT}; upgrade."
                 )
@@ -65,7 +73,7 @@ class IndexFolder:
             raise InputError(f"{self.path / MANIFEST} is damaged; restore it from a backup.") from None
 
     def save(self, manifest: Manifest) -> None:
-        write_json(self.path / MANIFEST, {"format": FORMAT} | asdict(manifest))
+        write_json(self.path / MANIFEST, asdict(manifest))
 
     def live(self) -> int:
         if not (history := self.manifest().history):
@@ -81,6 +89,12 @@ class IndexFolder:
     def model_path(self, name: str) -> Path:
         return self.path / "models" / name
 
+    def catalog_path(self, name: str) -> Path:
+        return self.path / "catalogs" / name
+
+    def upload_path(self, key: str) -> Path:
+        return self.path / "uploads" / key
+
     def picture_features(self, backbone: Backbone) -> FeatureStore:
         return FeatureStore(self.path / "features" / backbone.picture_fingerprint / "pictures", backbone.dimensions)
 
@@ -90,10 +104,26 @@ class IndexFolder:
     def store(self, url: str | None) -> Store:
         return open_store(self.path, self.manifest().identity, url)
 
+    def indexing(self) -> AbstractContextManager[None]:
+        """Be the only one to bring the catalogue up to date."""
+        return self._only_job("writer")
+
+    def training(self) -> AbstractContextManager[None]:
+        return self._only_job("training")
+
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Be the only writer. The system frees the lock when its holder ends, however that happens."""
-        lock, holder = FileLock(self.path / "writer.lock", blocking=False), self.path / "writer.txt"
+    def publishing(self) -> Iterator[None]:
+        """Be the only one to write generations and the manifest. This is the end of a job, so others wait for it."""
+        with self._lock("publishing", blocking=True):
+            for kind in ("generations", "catalogs", "models", "segments", "shards"):
+                discard_unfinished(self.path / kind)
+            for shared in (self.path, self.path / "uploads", *self.path.glob("features/*/*")):
+                discard_unfinished(shared, _LEFT_OVER)
+            yield
+
+    @contextmanager
+    def _only_job(self, job: str) -> Iterator[None]:
+        lock, holder = self._lock(job, blocking=False), self.path / f"{job}.txt"
         try:
             lock.acquire()
         except Timeout:
@@ -101,13 +131,13 @@ class IndexFolder:
             raise IndexBusy(f"The index at {self.path} is held by {who}; wait for it to finish.") from None
         try:
             holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name}) on {socket.gethostname()}")
-            for kind in ("generations", "models", "shards"):
-                discard_unfinished(self.path / kind)
-            for shared in (self.path, *self.path.glob("features/*/*")):
-                discard_unfinished(shared, _LEFT_OVER)
             yield
         finally:
             lock.release()
+
+    def _lock(self, name: str, blocking: bool) -> FileLock:
+        """The system frees it when its holder ends, however that happens."""
+        return FileLock(self.path / f"{name}.lock", blocking=blocking)
 
     def _absent(self) -> InputError:
         return InputError(

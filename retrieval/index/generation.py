@@ -1,59 +1,43 @@
-"""A generation: one set of pictures under one model. Once written, it never changes."""
+"""A generation: a version of the catalogue paired with a model."""
 
+import copy
 import fcntl
 import json
 import weakref
-from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from safetensors import SafetensorError
-
-from retrieval.errors import InputError
-from retrieval.files.durable import discard
+from retrieval.catalog.catalog import Catalog
+from retrieval.catalog.names import Names
+from retrieval.errors import Damaged, InputError
 from retrieval.index.folder import IndexFolder
-from retrieval.index.removals import Removal, is_down
-from retrieval.model.matching import TitleTerms
+from retrieval.index.old_formats import old_items
+from retrieval.index.versions import LiveCatalog, Notes, read_catalog
 from retrieval.model.model import Model
+from retrieval.terms.folding import title_term_ids
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from retrieval.catalog.names import Names
-
-RECORD, TABLE, TITLE_TERMS = "generation.json", "pictures.parquet", "titles.safetensors"
+RECORD = "generation.json"
 
 
 @dataclass(frozen=True)
 class Record:
     created: str
+    catalog: str  # its folder below catalogs/; empty in an index that is still to be migrated
     model: str  # its folder below models/
     source: str  # the folder of pictures
     qdrant: str | None
-    pictures: int
-    titles: int
-    languages: list[str]  # of the titles
-    fields: list[str]
-    base: str  # the part with most of the points,
-    base_size: int
-    hidden: list[int]  # those of them that are gone or have changed,
-    changes: str | None  # and the part with the rest
-    notations: dict[str, str] | None = None  # of the fields with numbers or dates; format 1 stored none
-
-
-@dataclass(frozen=True)
-class Place:
-    id: str
-    key: str
-    stamp: str
-    point: int  # its number in
-    part: int  # the base (0) or the changes (1)
-    down: bool
+    segments: list[str]  # the one with most of the vectors, and any with the rest
 
 
 class Generation:
+    """It sees the writes and removals that there were when its catalogue was first used."""
+
     def __init__(self, folder: IndexFolder, number: int) -> None:
         self.folder, self.number = folder, number
         self.path: Path = folder.generation_path(number)
@@ -61,84 +45,99 @@ class Generation:
             kept = ", ".join(map(str, folder.generation_numbers()))
             raise InputError(f"The index at {folder.path} has no generation {number}; choose one of {kept}.")
         try:
-            self.record = Record(**json.loads((self.path / RECORD).read_text()))
-        except (FileNotFoundError, ValueError, TypeError):
-            raise self._damaged(RECORD) from None
+            fields = {"catalog": "", "segments": []} | json.loads((self.path / RECORD).read_text())
+            self.record = Record(**{name: fields[name] for name in Record.__annotations__})
+        except (FileNotFoundError, ValueError, TypeError, KeyError):
+            raise Damaged(self.path / RECORD) from None
+
+    @classmethod
+    def live(cls, folder: IndexFolder) -> "Generation":
+        """It is held, so that it stays whole while it is read."""
+        generation = cls(folder, folder.live())
+        generation.hold()
+        return generation
 
     def hold(self) -> None:
-        """Keep this generation from being cleared away for as long as this object lives."""
-        lease = (self.path / RECORD).open("rb")
-        weakref.finalize(self, lease.close)
-        fcntl.flock(lease, fcntl.LOCK_SH)
+        """Keep this generation from being cleared away for as long as this object, or one refreshed from it, lives."""
+        self._lease = _Lease(self.path / RECORD)
 
-    def discard_unless_held(self) -> bool:
+    def is_held(self) -> bool:
         with (self.path / RECORD).open("r+b") as lease:  # NFS gives this lock only to a writer
             try:
                 fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                return False
-            discard(self.path)
-        return True
+                return True
+        return False
 
     @cached_property
     def model(self) -> Model:
         return Model.load(self.folder.model_path(self.record.model))
 
     @cached_property
-    def title_terms(self) -> TitleTerms:
-        try:
-            return TitleTerms.load(self.path / TITLE_TERMS, self.record.titles, self.record.languages)
-        except (FileNotFoundError, SafetensorError):
-            raise self._damaged(TITLE_TERMS) from None
+    def stored(self) -> Catalog:
+        """The catalogue as `index` wrote it."""
+        if not self.record.catalog:
+            return Catalog.of(old_items(self.path))
+        return read_catalog(self.folder.catalog_path(self.record.catalog))
 
     @cached_property
-    def removed(self) -> dict[str, Removal]:
-        return self.folder.removals.read()
+    def notes(self) -> Notes:
+        return Notes.read(self.folder.catalog_path(self.record.catalog)) if self.record.catalog else Notes()
 
-    def columns(self, *names: str) -> "pl.DataFrame":
-        """A row per picture, by id, as it was written. The columns are described in docs/storage.md."""
-        import polars as pl  # a text search needs neither this table nor polars
+    @cached_property
+    def state(self) -> LiveCatalog:
+        return LiveCatalog.of(self.stored, self.notes).refreshed(self.folder)
 
-        try:
-            return pl.read_parquet(self.path / TABLE, columns=list(names) or None, glob=False)
-        except (FileNotFoundError, pl.exceptions.PolarsError):
-            raise self._damaged(TABLE) from None
+    @property
+    def catalog(self) -> Catalog:
+        return self.state.shown
+
+    def refreshed(self) -> "Generation":
+        """With the writes and removals made since; itself if there are none."""
+        if (state := self.state.refreshed(self.folder)) is self.state:
+            return self
+        fresh = copy.copy(self)
+        for derived in ("table", "names"):
+            vars(fresh).pop(derived, None)
+        fresh.state = state
+        return fresh
 
     @cached_property
     def table(self) -> "pl.DataFrame":
-        """All columns, less the pictures that have been taken down since."""
-        return self.columns().filter(~is_down(self.removed))
+        """A row for each picture of each item, and one for an item without any. `row` is the item's, in `catalog`."""
+        import polars as pl  # a search needs neither this table nor polars
+
+        texts = dict.fromkeys(("item", "id", "key", "stamp", "title", "title_language"), pl.String())
+        numbers = {
+            "row": pl.Int64(),
+            "identity": pl.Int64(),
+            "terms": pl.List(pl.UInt32),
+            "variants": pl.List(pl.String),
+        }
+        return pl.DataFrame(list(self._table_rows()), texts | numbers, orient="row")
 
     @cached_property
-    def points(self) -> "pl.DataFrame":
-        """A row for each `Place`, by id."""
-        import polars as pl
+    def names(self) -> Names:
+        table = self.table
+        variants = table.with_row_index().select("variants", "index").explode("variants").drop_nulls()
+        return Names(table["id"].to_list(), variants.iter_rows(), table["item"].to_list())
 
-        changed = pl.col("point").is_null()
-        return self.columns("id", "key", "stamp", "point").with_columns(
-            pl.col("point").fill_null(changed.cum_sum().cast(pl.Int64) - 1),
-            part=changed.cast(pl.Int8),
-            down=is_down(self.removed),
-        )
+    def _table_rows(self) -> Iterator[tuple[Any, ...]]:
+        catalog = self.catalog
+        for row in catalog.alive.nonzero()[0].tolist():
+            item = catalog.item(row)
+            terms, identity = title_term_ids(item.title, item.language or "en") if item.title else None, item.identity
+            variants: dict[int, list[str]] = {}
+            for variant in item.variants:
+                if "id" in variant.fields:
+                    variants.setdefault(next(iter(item.pictures_of(variant)), -1), []).append(variant.fields["id"])
+            shown = {place: (own.id, own.key, own.stamp) for place, own in enumerate(item.pictures) if own.key}
+            for place, picture in shown.items() or [(-1, (None, None, None))]:
+                yield item.id, *picture, item.title, item.language, row, identity, terms, variants.get(place, [])
 
-    def find(self, picture: str) -> Place | None:
-        """None if it is unknown or down."""
-        ids = self.points["id"]  # a polars expression is slow for one id
-        row = bisect_left(range(len(ids)), picture, key=ids.item)
-        place = Place(**self.points.row(min(row, len(ids) - 1), named=True))
-        return place if place.id == picture and not place.down else None
 
-    def down(self, part: int) -> list[int]:
-        """The points of a part whose pictures have been taken down."""
-        return self.points.filter(down=True, part=part)["point"].to_list() if self.removed else []
-
-    @cached_property
-    def names(self) -> "Names":
-        from retrieval.catalog.names import Names
-
-        cells = self.table.with_row_index().select("index", "rows").explode("rows").drop_nulls()
-        ids = ((name, row) for row, text in cells.iter_rows() if (name := json.loads(text).get("id")))
-        return Names(self.table["id"].to_list(), ids)
-
-    def _damaged(self, name: str) -> InputError:
-        return InputError(f"{self.path / name} is damaged; restore it from a backup, or run `clicksight rollback`.")
+class _Lease:
+    def __init__(self, file: Path) -> None:
+        lease = file.open("rb")
+        weakref.finalize(self, lease.close)
+        fcntl.flock(lease, fcntl.LOCK_SH)

@@ -1,19 +1,21 @@
-"""Pictures that were taken down. The list lies outside the generations, so it holds for all of them."""
+"""Pictures and items that were taken down. The list lies outside the generations, so it holds for all of them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
 from filelock import FileLock
 
+from retrieval.catalog.arrays import hash_of
+from retrieval.catalog.catalog import Catalog
+from retrieval.catalog.items import Item, Picture, point_of
 from retrieval.errors import InputError
-from retrieval.files.durable import write_json
+from retrieval.files.durable import file_version, write_json
 
-if TYPE_CHECKING:
-    import polars as pl
+ITEM = "/"  # comes before the id of an item in the list; no picture's id begins with it
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,7 @@ class Removals:
 
     def version(self) -> tuple[int, ...]:
         """Changes whenever the list does."""
-        try:
-            status = self._file.stat()
-        except FileNotFoundError:
-            return ()
-        return status.st_ino, status.st_mtime_ns, status.st_size
+        return file_version(self._file)
 
     def read(self) -> dict[str, Removal]:
         try:
@@ -52,13 +50,32 @@ class Removals:
             write_json(self._file, {picture: asdict(entry) for picture, entry in removed.items()})
 
 
-def is_down(removed: dict[str, Removal]) -> "pl.Expr":
-    """Over a table with `id` and `key`."""
-    import polars as pl
+class Tombstones:
+    """What the list leaves of items."""
 
-    def among(texts: "pl.Expr", wanted: list[str]) -> "pl.Expr":
-        return texts.is_in(pl.Series(wanted, dtype=pl.String).implode())
+    def __init__(self, removed: Mapping[str, Removal]) -> None:
+        self._removed, self._spared = removed, dict[str, set[str]]()
+        for entry in removed.values():
+            if entry.key:
+                self._spared.setdefault(entry.key, set()).update(entry.copies)
 
-    content = among(pl.col("key"), [entry.key for entry in removed.values()])
-    spared = among(pl.col("key") + pl.col("id"), [e.key + copy for e in removed.values() for copy in e.copies])
-    return among(pl.col("id"), list(removed)) | (content & ~spared)
+    def __bool__(self) -> bool:
+        return bool(self._removed)
+
+    def left_of(self, item: Item | None) -> Item | None:
+        if item is None or (item.named and ITEM + item.id in self._removed):
+            return None
+        if not any(map(self._is_down, item.pictures)):
+            return item
+        return item.with_pictures(lambda own: Picture(own.id) if self._is_down(own) else own) if item.named else None
+
+    def applied(self, catalog: Catalog) -> Catalog:
+        names = np.array([hash_of(name.removeprefix(ITEM)) for name in self._removed], np.int64)
+        pictures = catalog.points.join(np.array(list(map(point_of, self._spared)), np.int64))[1]
+        rows = np.union1d(catalog.names.join(names)[1], catalog.rows.picture_items[pictures])
+        items = map(catalog.item, rows[catalog.alive[rows]].tolist())
+        changes = {item.id: left for item in items if (left := self.left_of(item)) is not item}
+        return catalog.changed(changes) if changes else catalog
+
+    def _is_down(self, picture: Picture) -> bool:
+        return picture.id in self._removed or picture.id not in self._spared.get(picture.key, (picture.id,))

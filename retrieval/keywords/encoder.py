@@ -9,14 +9,8 @@ import numpy as np
 from retrieval.encoders.cache import prepared
 from retrieval.encoders.encoder import encode_texts
 from retrieval.encoders.sessions import Sessions
-from retrieval.encoders.tokens import Tokenising, Tokenizer
-from retrieval.keywords.model import Base, KeywordModel
-
-TOWER = "twin"
-
-
-def tokenising(base: Base) -> Tokenising:
-    return Tokenising(base.context, "lower", base.pad, padded=False)
+from retrieval.encoders.tokens import Tokenizer
+from retrieval.keywords.model import TOWER, KeywordModel, tokenising
 
 
 class TwinEncoder:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from retrieval.encoders.tokens import Tokenising
 from retrieval.keywords.vocabulary import Examples, Vocabulary
 from retrieval.model.folder import ModelKind
 
 KEYWORD_MODEL = ModelKind("clicksight_keywords_format", 1, "clicksight keywords train --out")
 DEFAULT_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ITEM, KEYWORD = "item", "keyword"  # the twins
+TOWER = "twin"  # the name of an exported one
 SCALE, SHIFT = 10.0, -5.0  # from their cosine to a logit
 
 
@@ -26,6 +28,10 @@ class Base:
     fingerprint: str
     context: int
     pad: int
+
+
+def tokenising(base: Base) -> Tokenising:
+    return Tokenising(base.context, "lower", base.pad, padded=False)
 
 
 @dataclass(frozen=True)

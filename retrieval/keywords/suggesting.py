@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from retrieval.encoders.encoder import CpuEncoder
 from retrieval.errors import InputError
 from retrieval.keywords.encoder import TwinEncoder
 from retrieval.keywords.items import Item, keyword_key, read_vocabulary
 from retrieval.keywords.model import ITEM, KEYWORD, TWINS_ALONE, KeywordModel
 from retrieval.keywords.vocabulary import Vocabulary, logits_of
 from retrieval.keywords.zero_shot import PICTURE_THRESHOLD, ZeroShotTagger, with_picture
-from retrieval.search.index import Index, clean_query, feature_of
-from retrieval.search.ranking import Ranker
+from retrieval.search.index import Index, feature_of
+from retrieval.search.requests import clean_query
+from retrieval.search.searcher import Searcher
 from retrieval.terms.languages import SURE, language_code, language_odds
 
 _BATCH = 1024
@@ -75,8 +75,8 @@ class Keywords:
         """The best `k` above the threshold. A `picture` is a file or an id, seen through the model of `index`."""
         seen = None
         if picture is not None:
-            ranker, encoder = (index or Index.open()).current()
-            seen = self.seeing(ranker, encoder, feature_of(picture, ranker, encoder))
+            searcher = (index or Index.open()).searcher()
+            seen = self.seeing(searcher, feature_of(picture, searcher))
         return self.suggest_one(Item(title, text, language), k, threshold, seen)
 
     def suggest_one(self, item: Item, k: int, threshold: float | None, seen: Seen | None) -> Suggestions:
@@ -115,11 +115,11 @@ class Keywords:
                     logits = with_picture(logits, picture.sight.standing_out(picture.feature, vocabulary), vocabulary)
                 yield languages[row], expit(logits), least
 
-    def seeing(self, ranker: Ranker, encoder: CpuEncoder, feature: np.ndarray) -> Seen:
+    def seeing(self, searcher: Searcher, feature: np.ndarray) -> Seen:
         """The keywords' vectors are kept for as long as the index's model stays the same."""
-        name = ranker.generation.record.model
+        name = searcher.generation.record.model
         if (sight := self._sights.get(name)) is None:
-            sight = ZeroShotTagger(ranker.generation, encoder)
+            sight = ZeroShotTagger(searcher.generation, searcher.encoder)
             self._sights = {name: sight}
         return Seen(sight, feature)
 

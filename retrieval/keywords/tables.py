@@ -32,14 +32,15 @@ def for_catalogue(
     keywords: Keywords, index: Index, language: str | None, k: int, threshold: float | None
 ) -> Iterator[pl.DataFrame]:
     """From each picture's stored feature and its title, in the title's language if that has keywords."""
-    ranker, encoder = index.current()
-    table, store = ranker.generation.table, index.folder.picture_features(encoder.backbone)
+    searcher = index.searcher()
+    table, store = searcher.generation.table, index.folder.picture_features(searcher.model.backbone)
+    table = table.drop_nulls("id").unique("id", keep="first", maintain_order=True)
     with progress("Suggesting keywords", len(table), "pictures") as advance:
         for part in table.iter_slices(_BATCH):
             items = [
                 Item(title or "", language=language or (own if own in keywords.languages else None), id=picture)
                 for picture, title, own in part.select("id", "title", "title_language").iter_rows()
             ]
-            seen = [keywords.seeing(ranker, encoder, feature) for feature in store.get(part["key"].to_list())]
+            seen = [keywords.seeing(searcher, feature) for feature in store.get(part["key"].to_list())]
             yield as_table(items, keywords.suggest_batch(items, k, threshold, seen))
             advance(len(part))

@@ -11,8 +11,7 @@ from retrieval.encoders.hub import SENTENCE_FILES, SENTENCE_WEIGHTS, TOKENIZER, 
 from retrieval.encoders.tokens import Tokenizer
 from retrieval.encoders.towers import SentenceTower
 from retrieval.errors import InputError
-from retrieval.keywords.encoder import TOWER, tokenising
-from retrieval.keywords.model import Base
+from retrieval.keywords.model import TOWER, Base, tokenising
 from retrieval.progress import log
 
 

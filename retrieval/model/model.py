@@ -1,13 +1,11 @@
 """A model: a backbone, and what was learned on top of it.
 
-    score = backbone cosine + trust * (strength * learned cosine - hubs * hubness) + title match
-
 The learned space is stored beside the backbone's instead of replacing it. `trust` falls to zero for a query whose
 terms training never met, and such a query then ranks exactly as it did untrained.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,10 +15,9 @@ import numpy as np
 
 from retrieval.encoders.backbones import Backbone
 from retrieval.errors import InputError
-from retrieval.index.stores.contract import Sparse
 from retrieval.model.folder import ADAPTER, SETTINGS, ModelKind
 from retrieval.model.heads import WEIGHTS, head
-from retrieval.model.matching import term_ids
+from retrieval.terms.folding import term_ids
 from retrieval.terms.words import terms, word_count
 
 SEARCH_MODEL = ModelKind("clicksight_model_format", 1, "clicksight train --out")
@@ -48,6 +45,8 @@ class Model:
     languages: Sequence[str] = ()  # trained on, commonest first
     tasks: Sequence[str] = ()  # those that it was validated on
     trained_until: float | None = None  # the time of the last search trained on
+    data_digest: str | None = None  # of what it was trained on
+    popular_queries: Mapping[str, int] = field(default_factory=dict)  # that several users found useful
 
     @property
     def trained(self) -> bool:
@@ -88,24 +87,15 @@ class Model:
         """Whether training met every term of this text."""
         return self._reading(text)[0] == 0
 
-    def like(self, feature: np.ndarray) -> np.ndarray:
+    def picture_query(self, feature: np.ndarray) -> np.ndarray:
         """Pictures are compared with each other as the backbone sees them."""
         return np.pad(feature.astype(np.float32), (0, self.width - len(feature)))
-
-    def title_query(self, text: str, shares: Sparse, trust: float) -> Sparse:
-        """Weigh a query's own terms, and add the title terms that clicks have linked to them."""
-        weight = TITLE_WEIGHT + trust * (self.mix.titles - TITLE_WEIGHT)
-        query = {term: weight * share for term, share in shares.items()}
-        if trust and self.mix.links:
-            for term, link in self.linked(text).items():
-                query[term] = query.get(term, 0) + trust * self.mix.links * link
-        return query
 
     def learned(self, tower: str, features: np.ndarray) -> np.ndarray:
         return head(features, {name: self.tensors[f"{tower}.{name}"] for name in WEIGHTS})
 
-    def linked(self, text: str) -> Sparse:
-        links: Sparse = {}
+    def linked(self, text: str) -> dict[int, float]:
+        links: dict[int, float] = {}
         sources, targets, weights = (self.tensors[f"links.{name}"] for name in ("query", "title", "weight"))
         ids = np.array(self._reading(text)[2], np.uint32)
         for start, end in zip(sources.searchsorted(ids), sources.searchsorted(ids, "right"), strict=True):

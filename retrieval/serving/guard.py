@@ -6,6 +6,7 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
@@ -16,6 +17,7 @@ from retrieval.errors import InputError
 from retrieval.serving import limits
 
 _OPEN = re.compile(r"/|/healthz|/page/[\w.]+")  # these hold nothing of the index, and need no key
+_ADMIN = re.compile(r"/items(/|$)|/admin/")
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+?)\.?(:\d{1,5})?")
 _ALWAYS = {
     "x-content-type-options": "nosniff",
@@ -35,9 +37,15 @@ class Access:
     key: str | None
     hosts: frozenset[str]
     origins: frozenset[str]
+    admin_key: str | None = None
 
     @classmethod
-    def of(cls, key: str | None, hosts: Sequence[str], origins: Sequence[str]) -> "Access":
+    def of(
+        cls, key: str | None, hosts: Sequence[str], origins: Sequence[str], admin_key: str | None = None
+    ) -> "Access":
+        key, admin_key = ((secret or "").strip() or None for secret in (key, admin_key))
+        if admin_key and admin_key == key:
+            raise InputError("CLICKSIGHT_ADMIN_KEY is the search key, which browsers see; give it a secret of its own.")
         for host in hosts:
             if not _name(host):
                 raise InputError(f"--allow-host {host} is not a host name; write it as search.example.com.")
@@ -45,7 +53,7 @@ class Access:
             if not re.fullmatch(r"https?://[^/*?#@\s]+/?", origin.lower()):
                 raise InputError(f"--allow-origin {origin} is not an origin; write it as https://shop.example.com.")
         plain = (re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", origin.lower().rstrip("/")) for origin in origins)
-        return cls((key or "").strip() or None, frozenset(map(_name, hosts)), frozenset(plain))
+        return cls(key, frozenset(map(_name, hosts)), frozenset(plain), admin_key)
 
     def allows_host(self, host: str, own_address: str) -> bool:
         """Any other name may be a stranger's that has been pointed at this machine."""
@@ -58,11 +66,11 @@ class Access:
         own = scheme in ("http", "https") and (place == host.lower() or _name(place) in self.hosts)
         return own or origin.lower() in self.origins
 
-    def accepts(self, authorization: str) -> bool:
-        scheme, _, token = authorization.partition(" ")
-        return not self.key or (
-            scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self.key.encode())
-        )
+    def may_search(self, token: bytes) -> bool:
+        return not self.key or hmac.compare_digest(token, self.key.encode()) or self.is_admin(token)
+
+    def is_admin(self, token: bytes) -> bool:
+        return self.admin_key is not None and hmac.compare_digest(token, self.admin_key.encode())
 
 
 def is_loopback(name: str) -> bool:
@@ -88,8 +96,12 @@ class Guard:
         headers, path = Headers(scope=scope), scope["path"]
         root = scope.get("root_path", "")
         path = path.removeprefix(root) if path.startswith(f"{root}/") else path
-        uploading = scope["method"] == "POST" and (path == "/search" or "multipart/" in headers.get("content-type", ""))
-        most, kind = (limits.UPLOAD_BYTES, "uploads") if uploading else (limits.BODY_BYTES, "requests")
+        method, is_form = scope["method"], "multipart/" in headers.get("content-type", "")
+        uploading = (method == "POST" and (path == "/search" or is_form)) or (
+            method == "PUT" and path.startswith("/pictures/")
+        )
+        most = limits.WRITE_BYTES if _is_admins(method, path) else limits.BODY_BYTES
+        most, kind = (limits.UPLOAD_BYTES, "uploads") if uploading else (most, "requests")
         origin = headers.get("origin", "")
 
         async def send_marked(message: Message) -> None:
@@ -118,13 +130,38 @@ class Guard:
             return refusal(403, "This origin is not allowed; the server must be started with --allow-origin.")
         if scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
             return Response(status_code=204, headers=_PREFLIGHT)
-        if not (_OPEN.fullmatch(path) or self._access.accepts(headers.get("authorization", ""))):
-            return refusal(401, "The API key is missing or wrong; send it as `Authorization: Bearer KEY`.")
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        bearer, in_address = token.strip().encode("latin-1") * (scheme.lower() == "bearer"), _take_key(scope)
+        if _is_admins(scope["method"], path):
+            if not self._access.admin_key:
+                return refusal(403, "This is off; the server must be started with CLICKSIGHT_ADMIN_KEY.")
+            if not self._access.is_admin(bearer):
+                return refusal(401, "The admin key is missing or wrong; send it as `Authorization: Bearer KEY`.")
+        elif self._access.is_admin(in_address):
+            return refusal(400, "The admin key must not be in an address; send the search key there.")
+        elif not (_OPEN.fullmatch(path) or self._access.may_search(bearer or in_address)):
+            return refusal(
+                401, "The API key is missing or wrong; send it as `Authorization: Bearer KEY`, or `key=KEY`."
+            )
         if int(headers.get("content-length", 0)) > most:
             return refusal(413, _too_large(most))
         if room <= 0 and path != "/healthz":
             return refusal(503, "The server is busy; try again in a second.")
         return None
+
+
+def _is_admins(method: str, path: str) -> bool:
+    """Whether a request changes or reveals anything beyond search."""
+    return method in ("PUT", "PATCH", "DELETE") or bool(_ADMIN.match(path))
+
+
+def _take_key(scope: Scope) -> bytes:
+    """An <img> or a beacon can send no header, so the search key may be in the address. Routes do not see it."""
+    if b"key=" not in scope["query_string"]:
+        return b""
+    parts = scope["query_string"].split(b"&")
+    scope["query_string"] = b"&".join(part for part in parts if not part.startswith(b"key="))
+    return next((unquote_to_bytes(part[4:]) for part in parts if part.startswith(b"key=")), b"")
 
 
 def _name(host: str) -> str:

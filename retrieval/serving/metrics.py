@@ -23,11 +23,12 @@ class Metrics:
         self.clicks = Counter("clicksight_clicks", "Clicks recorded.", registry=registry)
         self.unrecorded = Counter("clicksight_unrecorded_searches", "Searches the disk refused.", registry=registry)
         Gauge("clicksight_generation", "The generation in use.", registry=registry).set_function(
-            lambda: reloader.snapshot.generation.number
+            lambda: reloader.searcher.generation.number
         )
         Gauge("clicksight_pictures", "Its pictures.", registry=registry).set_function(
-            lambda: reloader.snapshot.pictures
+            lambda: reloader.searcher.catalog.picture_count
         )
+        Gauge("clicksight_items", "Its items.", registry=registry).set_function(lambda: len(reloader.searcher.catalog))
 
 
 class Measuring:

@@ -6,26 +6,26 @@ from importlib.resources import files
 from mimetypes import guess_type
 from typing import Annotated, Any, BinaryIO, TypeVar
 
+import orjson
 from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
 from starlette.datastructures import MultiDict, UploadFile
 from starlette.requests import ClientDisconnect
 
-from retrieval.errors import InputError, StoreDown
+from retrieval.errors import InputError, NotIndexed, StoreDown
 from retrieval.events.journal import UnknownClick
 from retrieval.files.pictures import TooLarge, Unreadable, media_type
+from retrieval.index.files import open_indexed
 from retrieval.keywords.suggesting import Suggestions
 from retrieval.progress import log
 from retrieval.serving import limits, schemas
-from retrieval.serving.files import open_indexed
 from retrieval.serving.guard import Access, Guard, refusal
 from retrieval.serving.metrics import Measuring
 from retrieval.serving.service import NotOffered, Service
-from retrieval.serving.snapshot import NotIndexed
+from retrieval.serving.writes import add_write_routes
 
 Fields = TypeVar("Fields", bound=BaseModel)
 PictureId = Annotated[str, Path(alias="id", description="A hit's id, percent-encoded.")]
@@ -34,6 +34,7 @@ _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": {"picture": _BINARY["schema"]}}}}
 _UPLOAD = {"requestBody": {"required": True, "content": _FORM | {"application/octet-stream": _BINARY}}}
 _ITEM = {"requestBody": {"content": {"application/json": {"schema": schemas.Item.model_json_schema()}} | _FORM}}
+_CLICK = {"requestBody": {"content": {"application/json": {"schema": schemas.Click.model_json_schema()}}}}
 _PICTURE: dict[int | str, dict[str, Any]] = {200: {"content": {"image/*": _BINARY}}, 304: {}}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": schemas.Refusal, "description": "Refused; `detail` says why."},
@@ -51,7 +52,7 @@ def make_app(service: Service, access: Access, root_path: str, originals: bool) 
         redirect_slashes=False,
         responses=_REFUSALS,
     )
-    for add in (_search_routes, _server_routes):
+    for add in (_search_routes, _server_routes, add_write_routes):
         add(app.router, service)
     _picture_routes(app.router, service, originals)
     for kind in (InputError, Unreadable, limits.Busy, OSError, ClientDisconnect, RequestValidationError):
@@ -67,8 +68,8 @@ def make_app(service: Service, access: Access, root_path: str, originals: bool) 
 def _search_routes(routes: APIRouter, service: Service) -> None:
     @routes.get("/search", response_model=schemas.Answer)
     async def search(asked: Annotated[schemas.Search, Query()]) -> Response:
-        """Find pictures by text, by a picture of the index, or by both."""
-        return Response(to_json(await service.search(asked)), media_type="application/json")
+        """Find items by text, by a picture of the index, or by both; with neither, browse them."""
+        return Response(orjson.dumps(await service.search(asked)), media_type="application/json")
 
     @routes.post("/search", response_model=schemas.Answer, openapi_extra=_UPLOAD)
     async def search_by_upload(request: Request, asked: Annotated[schemas.Search, Query()]) -> Response:
@@ -76,37 +77,42 @@ def _search_routes(routes: APIRouter, service: Service) -> None:
         asked, upload = await _form(request, schemas.Search) if _is_form(request) else (asked, await request.body())
         if upload is None:
             raise InputError("The form holds no file; send the picture as `picture`.")
-        return Response(to_json(await service.search(asked, upload)), media_type="application/json")
+        return Response(orjson.dumps(await service.search(asked, upload)), media_type="application/json")
 
-    @routes.post("/clicks", status_code=204)
-    async def click(click: schemas.Click) -> None:
+    @routes.get("/suggest", response_model=schemas.Completions)
+    async def suggest(asked: Annotated[schemas.Completion, Query()]) -> Response:
+        """Complete a query that is being typed."""
+        return Response(
+            orjson.dumps({"suggestions": await service.complete(asked.q, asked.k)}), media_type="application/json"
+        )
+
+    @routes.post("/clicks", status_code=204, openapi_extra=_CLICK)
+    async def click(request: Request) -> None:
         """Record that a hit was chosen. Once this is answered, the click survives a crash."""
-        await service.click(click)
+        await service.click(await _json(request, schemas.Click))
 
     @routes.post("/keywords", openapi_extra=_ITEM)
     async def keywords(request: Request) -> Suggestions:
         """Suggest keywords for a title and text, for a picture, or for both. A form takes the same fields."""
         if _is_form(request):
             return await service.suggest(*await _form(request, schemas.Item))
-        try:
-            return await service.suggest(schemas.Item.model_validate_json(await request.body()), None)
-        except ValidationError as error:
-            raise RequestValidationError(error.errors()) from None
+        return await service.suggest(await _json(request, schemas.Item), None)
 
 
 def _picture_routes(routes: APIRouter, service: Service, originals: bool) -> None:
-    async def send(request: Request, picture: str, side: int | None) -> Response:
+    async def send(request: Request, name: str, side: int | None) -> Response:
         """Browsers ask again each time, so a picture that is removed goes at once; an unchanged one costs a 304."""
-        snapshot = service.reloader.snapshot
-        generation, place = snapshot.generation, snapshot.place_of(picture)
-        headers = {"etag": f'"{place.key}-{side or 0}"', "cache-control": "private, no-cache"}
+        generation = service.reloader.searcher.generation
+        if (picture := generation.catalog.find_picture(name)) is None:
+            raise NotIndexed("The index has no such picture; give the `id` of a hit.")
+        headers = {"etag": f'"{picture.key}-{side or 0}"', "cache-control": "private, no-cache"}
         if headers["etag"] in request.headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
         if side is None:
-            file = await service.pictures.run(open_indexed, generation, place)
+            file = await service.pictures.run(open_indexed, generation.folder, generation.record.source, picture)
             return StreamingResponse(_blocks(file), 200, headers, await service.pictures.run(media_type, file))
-        jpeg = service.previews.remembered(place.key, side)
-        jpeg = jpeg or await service.pictures.run(service.previews.make, generation, place, side)
+        jpeg = service.previews.remembered(picture.key, side)
+        jpeg = jpeg or await service.pictures.run(service.previews.make, generation, picture, side)
         return Response(jpeg, 200, headers, "image/jpeg")
 
     @routes.get("/thumbnails/{id:path}", response_class=Response, responses=_PICTURE)
@@ -139,9 +145,9 @@ def _server_routes(routes: APIRouter, service: Service) -> None:
     @routes.get("/healthz")
     async def readiness() -> dict[str, Any]:
         """The port opens only once the model is loaded. With a Qdrant server, that must answer too."""
-        generation = service.reloader.snapshot.generation
+        generation = service.reloader.searcher.generation
         if generation.record.qdrant:
-            await service.clicks.run(service.reloader.snapshot.ranker.check)
+            await service.clicks.run(service.reloader.searcher.vectors.check)
         return {"status": "ready", "generation": generation.number}
 
     @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
@@ -152,6 +158,14 @@ def _server_routes(routes: APIRouter, service: Service) -> None:
 
 def _is_form(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("multipart/")
+
+
+async def _json(request: Request, kind: type[Fields]) -> Fields:
+    """Whatever the content type: `sendBeacon` calls its body plain text."""
+    try:
+        return kind.model_validate_json(await request.body())
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
 
 
 async def _form(request: Request, kind: type[Fields]) -> tuple[Fields, bytes | None]:

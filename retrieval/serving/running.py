@@ -67,7 +67,7 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
         following.start()
         address, port = listener.getsockname()[:2]
         shown = f"[{address}]" if ":" in address else address
-        log.info(f"Serving {reloader.snapshot.pictures:,} pictures at http://{shown}:{port}/ (Ctrl-C stops).")
+        log.info(f"Serving {len(reloader.searcher.catalog):,} items at http://{shown}:{port}/ (Ctrl-C stops).")
         try:
             server.run([listener])
         finally:

@@ -1,10 +1,11 @@
 """The API's requests and answers."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from retrieval.search.ranking import MOST_HITS, Hit
+from retrieval.events.event import Action
+from retrieval.search.requests import MOST_HITS, Count, ExplainedHit, Hit, Understood
 from retrieval.serving import limits
 
 Name = Annotated[str, Field(max_length=limits.NAME)]
@@ -12,26 +13,40 @@ Language = Annotated[str, Field(max_length=35)]
 
 
 class Search(BaseModel):
-    q: str = Field("", max_length=limits.QUERY, description="What to look for, in any language.")
-    like: Name = Field("", description="The id of a picture to search by, alone or with `q`.")
+    model_config = ConfigDict(extra="forbid")  # a misspelt filter must not pass for none
+
+    q: str = Field("", max_length=limits.QUERY, description="What to look for, in any language; empty to browse.")
+    like: Name = Field("", description="The id of a picture or an item to search by, alone or with `q`.")
     k: int = Field(10, ge=1, le=limits.HITS, description="How many hits.")
     offset: int = Field(0, ge=0, lt=MOST_HITS, description="How many to pass over.")
-    where: list[Name] = Field([], max_length=limits.FILTERS, description="`colour=red`, or a bound: `price<=20`.")
+    where: list[Name] = Field([], max_length=limits.FILTERS, description="`colour=red`, `colour!=red`, `price<=20`.")
     counts: list[Name] = Field([], max_length=limits.FILTERS, description="Fields whose values to count.")
-    collapse: bool = Field(False, description="Show only the first of identical files.")
+    sort: Name = Field("", description="A field to order the matches by; `-price` for the highest first.")
+    matches: bool = Field(False, description="Only hits that answer the query.")
+    collapse: bool = Field(False, description="Show only the first of several copies of a picture.")
+    explain: bool = Field(False, description="Give each hit the parts of its score.")
+    literal: bool = Field(False, description="Take the text as typed, with nothing corrected or made a filter.")
     user: Name = Field("", description="An opaque id from the site; it is stored hashed.")
     language: Language = Field("", description="The query's language, recorded for training.")
 
 
-class Count(BaseModel):
-    value: str
-    count: int
+class Completion(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    q: str = Field("", max_length=limits.QUERY, description="What has been typed so far.")
+    k: int = Field(8, ge=1, le=20)
+
+
+class Completions(BaseModel):
+    suggestions: list[str]
 
 
 class Answer(BaseModel):
     search_id: str | None = Field(description="For /clicks; null if the search was not recorded.")
     generation: int
-    hits: list[Hit]
+    hits: list[ExplainedHit | Hit]
+    total: int = Field(description="The number of matches.")
+    understood: Understood
     more: bool = Field(description="Whether a next page may have hits.")
     weak: bool = Field(description="Nothing matches well; the hits are only the nearest.")
     confidence: float | None = Field(description="The chance that the first hits answer a text; null for a picture.")
@@ -41,7 +56,29 @@ class Answer(BaseModel):
 
 class Click(BaseModel):
     search_id: Name
-    id: Name
+    id: Name | None = Field(None, description="The hit's picture,")
+    item: Name | None = Field(None, description="or its item.")
+    action: Action = "click"
+    value: float | None = Field(None, ge=0, le=1e12, description="What a purchase was worth.")
+    position: int | None = Field(None, ge=0, le=2 * MOST_HITS, description="From 1; tells apart hits with one picture.")
+
+
+class Rows(BaseModel):
+    rows: list[dict[str, Any]] = Field(description="One for each variant, with a catalogue's columns.")
+
+
+class Write(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    action: Literal["put", "patch", "delete"]
+    item: Name
+    rows: list[dict[str, Any]] | None = None
+    cells: dict[str, Any] | None = None
+    variant: Name | None = None
+
+
+class Batch(BaseModel):
+    writes: list[Write] = Field(min_length=1, max_length=limits.WRITES)
 
 
 class Item(BaseModel):
@@ -61,6 +98,7 @@ class FieldInfo(BaseModel):
 
 class About(BaseModel):
     generation: int
+    items: int
     pictures: int
     fields: list[FieldInfo]
     examples: list[Hit] = Field(description="Some pictures to start from.")

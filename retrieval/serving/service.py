@@ -4,25 +4,27 @@ import asyncio
 import io
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from retrieval.catalog.facets import extent
+from retrieval.catalog.filters import conditions_of
 from retrieval.encoders.sessions import CORES
 from retrieval.errors import InputError
 from retrieval.events.journal import Journal, UnknownClick
 from retrieval.files.pictures import Unreadable
 from retrieval.keywords.items import Item
 from retrieval.keywords.suggesting import Keywords, Suggestions
-from retrieval.search.index import clean_query
+from retrieval.search.requests import Answer, SearchRequest, clean_query, search_event
+from retrieval.search.searcher import Searcher
 from retrieval.serving import limits, schemas
 from retrieval.serving.files import Previews
 from retrieval.serving.metrics import Metrics
-from retrieval.serving.reloader import Reloader
-from retrieval.serving.snapshot import PUBLIC, Question, Snapshot
+from retrieval.serving.reloader import PUBLIC, Reloader
 
 Result = TypeVar("Result")
+_EXAMPLES = 48
 
 
 class NotOffered(InputError):
@@ -52,90 +54,83 @@ class Service:
         waiting = limits.WAITING_PER_CORE * CORES
         self.queries, self.uploads = Lane(min(waiting, 64), waiting), Lane(CORES, limits.UPLOADS)
         self.pictures, self.clicks = Lane(CORES, limits.REQUESTS // 2), Lane(8, limits.REQUESTS // 2)
+        self.writes, self.completions = Lane(32, limits.REQUESTS // 2), Lane(CORES, limits.REQUESTS // 2)
 
     async def search(self, asked: schemas.Search, upload: bytes | None = None) -> dict[str, Any]:
-        snapshot, text, end = self.reloader.snapshot, clean_query(asked.q), asked.offset + asked.k
-        if not (text or asked.like or upload is not None):
-            raise InputError("The query is empty; give `q`, or a picture to search by.")
-        if asked.like and upload is not None:
-            raise InputError("A picture was uploaded and `like` was given; give one of them.")
-        question = Question(text, asked.like or None, snapshot.filters(asked.where), asked.collapse)
-        if upload is not None:
-            question = replace(question, upload=await self.uploads.run(_feature_of_upload, snapshot, upload))
-        counts = await self.queries.run(_counts, snapshot, asked.counts, question) if asked.counts else {}
-        ranking = snapshot.remembered(question)
-        if ranking and ranking.reaches(end):
+        searcher = self.reloader.searcher
+        request = SearchRequest(
+            text=clean_query(asked.q),
+            where=conditions_of(asked.where),
+            like=asked.like or None,
+            upload=None if upload is None else await self.uploads.run(_feature_of_upload, searcher, upload),
+            sort=asked.sort.strip().lower() or None,
+            counts=tuple(dict.fromkeys(name.strip().lower() for name in asked.counts)),
+            public=self.reloader.public,
+            **{name: getattr(asked, name) for name in ("k", "offset", "matches", "collapse", "explain", "literal")},
+        )
+        if answer := searcher.remembered(request):
             self.metrics.cached.inc()
         else:
-            ranking = await self.queries.run(snapshot.rank, question, end)
-        hits, weak = ranking.hits[asked.offset : end], ranking.confidence is not None and ranking.confidence < 0.5
-        self.metrics.weak.inc(weak)
-        words = None if asked.like or upload is not None else text
-        return {
-            "search_id": self._record(words, asked, [hit.id for hit in hits]),
-            "generation": snapshot.generation.number,
-            "hits": hits,
-            "more": len(ranking.hits) > end or not ranking.reaches(end + 1),
-            "weak": weak,
-            "confidence": ranking.confidence,
-            "truncated": ranking.truncated,
-            "counts": counts,
-        }
+            answer = await self.queries.run(searcher.search, request)
+        self.metrics.weak.inc(answer.weak)
+        counts = {name: answer.counts[name.strip().lower()] for name in asked.counts}  # as they were spelled
+        return {"search_id": self._record(searcher, request, asked, answer)} | answer.to_json() | {"counts": counts}
+
+    async def complete(self, prefix: str, count: int) -> list[str]:
+        typed = clean_query(prefix) + " " * prefix[-1:].isspace()
+        return await self.completions.run(self.reloader.searcher.suggest, typed, count, self.reloader.public)
 
     async def click(self, click: schemas.Click) -> None:
         if self.journal is None:
             raise UnknownClick("This server records no searches or clicks, as it was started with --no-record.")
-        await self.clicks.run(self.journal.click, click.search_id, click.id)
+        chosen = click.id, click.item, click.action, click.value, click.position
+        await self.clicks.run(self.journal.click, click.search_id, *chosen)
         self.metrics.clicks.inc()
 
     async def suggest(self, item: schemas.Item, upload: bytes | None) -> Suggestions:
-        keywords, snapshot = self._keywords, self.reloader.snapshot
+        keywords, searcher = self._keywords, self.reloader.searcher
         if keywords is None:
             raise NotOffered("This server suggests no keywords; it must be started with --keywords MODEL.")
-        uploaded = None if upload is None else await self.uploads.run(_feature_of_upload, snapshot, upload)
+        uploaded = None if upload is None else await self.uploads.run(_feature_of_upload, searcher, upload)
 
         def work() -> Suggestions:
-            feature = snapshot.feature_of(item.id) if item.id and uploaded is None else uploaded
-            seen = None if feature is None else keywords.seeing(snapshot.ranker, snapshot.queries.encoder, feature)
+            feature = searcher.feature_of(item.id) if item.id and uploaded is None else uploaded
+            seen = None if feature is None else keywords.seeing(searcher, feature)
             return keywords.suggest_one(Item(item.title, item.text, item.language), item.k, item.threshold, seen)
 
         return await (self.uploads if item.id or upload else self.queries).run(work)
 
     def about(self) -> schemas.About:
-        snapshot = self.reloader.snapshot
+        searcher, public = self.reloader.searcher, self.reloader.public
+        catalog = searcher.catalog
         fields = [
-            schemas.FieldInfo(name=name, values=snapshot.counter.distinct(name), extent=snapshot.counter.extent(name))
-            for name in snapshot.fields
+            schemas.FieldInfo(name=name, values=len(catalog.column(name).coded[0]), extent=extent(catalog, name))
+            for name in searcher.fields(public)
             if name not in PUBLIC
         ]
         return schemas.About(
-            generation=snapshot.generation.number,
-            pictures=snapshot.pictures,
+            generation=searcher.generation.number,
+            items=len(catalog),
+            pictures=catalog.picture_count,
             fields=fields,
-            examples=snapshot.examples,
+            examples=searcher.search(SearchRequest(k=_EXAMPLES, public=public)).hits,
             keyword_languages=self._keywords.languages if self._keywords else [],
             upload_bytes=limits.UPLOAD_BYTES,
         )
 
-    def _record(self, query: str | None, asked: schemas.Search, hits: list[str]) -> str | None:
+    def _record(self, searcher: Searcher, request: SearchRequest, asked: schemas.Search, answer: Answer) -> str | None:
         if self.journal is None:
             return None
+        event = search_event(searcher.generation, request, answer, asked.user or None, asked.language or None)
         try:
-            return self.journal.search(query, asked.language or None, asked.user or None, asked.offset, hits)
+            return self.journal.search(event)
         except OSError:  # a full disk must not stop searches
             self.metrics.unrecorded.inc()
             return None
 
 
-def _counts(snapshot: Snapshot, fields: list[str], question: Question) -> dict[str, list[dict[str, Any]]]:
-    return {
-        name: [{"value": value, "count": count} for value, count in snapshot.counts(name, question.filters)]
-        for name in dict.fromkeys(fields)
-    }
-
-
-def _feature_of_upload(snapshot: Snapshot, upload: bytes) -> np.ndarray:
-    (feature,) = snapshot.queries.encoder.pictures([io.BytesIO(upload)], limits.UPLOAD_PIXELS)
+def _feature_of_upload(searcher: Searcher, upload: bytes) -> np.ndarray:
+    (feature,) = searcher.encoder.pictures([io.BytesIO(upload)], limits.UPLOAD_PIXELS)
     if isinstance(feature, Unreadable):
         raise feature
     return feature

@@ -6,14 +6,16 @@ from functools import cache, lru_cache
 from typing import Any
 
 import regex
+import Stemmer
 
-# By ISO 639-1 code: the name that nltk's stemmers and bm25s's stop-word lists go by.
+# By ISO 639-1 code: the name that the Snowball stemmers and bm25s's stop-word lists go by.
 LANGUAGES = {
     "ar": "arabic", "da": "danish", "de": "german", "en": "english", "es": "spanish", "fi": "finnish",
     "fr": "french", "hu": "hungarian", "it": "italian", "ja": "japanese", "ko": "korean", "nl": "dutch",
     "no": "norwegian", "pt": "portuguese", "ro": "romanian", "ru": "russian", "sv": "swedish", "tr": "turkish",
     "zh": "chinese", "cs": "czech", "pl": "polish",
 }  # fmt: skip
+_UNSTEMMED = ("cs", "pl", "tr")  # stored models hold the terms of these languages as whole words
 LONGEST = 2000  # characters of a text that count
 _VISIBLE = {"above", "below", "down", "off", "out", "over", "under", "up"}  # stop words that a picture can show
 _JAPANESE_PARTICLES = (
@@ -32,7 +34,7 @@ _OPTIONAL_HYPHEN = regex.compile(r"(?<=\b\p{L}|\d)-(?=\p{L})|(?<=\w)-(?=\d)")
 @lru_cache(16_384)
 def terms(text: str, language: str = "en") -> tuple[str, ...]:
     """Return each term once, in order. A language without a stemmer or a stop-word list goes without."""
-    stop, stem = _stop_words(language), _stemmer(language)
+    stop, stem = stop_words(language), stemmer(language)
     return tuple(dict.fromkeys(stem(word) for word in words_of(text, language) if word not in stop))
 
 
@@ -63,7 +65,7 @@ def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
 
 
 @cache
-def _stop_words(language: str) -> frozenset[str]:
+def stop_words(language: str) -> frozenset[str]:
     from bm25s import stopwords
 
     if language == "en":
@@ -76,9 +78,9 @@ def _stop_words(language: str) -> frozenset[str]:
 
 
 @cache
-def _stemmer(language: str) -> Callable[[str], str]:
-    from nltk.stem.snowball import SnowballStemmer
-
-    if LANGUAGES.get(language) not in SnowballStemmer.languages:
+def stemmer(language: str) -> Callable[[str], str]:
+    algorithm = {"nl": "dutch_porter"}.get(language) or LANGUAGES.get(language)
+    if language in _UNSTEMMED or algorithm not in Stemmer.algorithms():
         return str
-    return lru_cache(100_000)(SnowballStemmer(LANGUAGES[language]).stem)
+    # A stemmer is cheap to make, and threads must not share one.
+    return lru_cache(200_000)(lambda word: Stemmer.Stemmer(algorithm, 0).stemWord(word))

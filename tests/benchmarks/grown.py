@@ -18,7 +18,7 @@ SPREAD = 0.35  # a grown feature has a cosine of about 0.95 to the real one
 def real(space):
     """The model, features and rows of Flickr8k's training photos and the fashion catalogue."""
     generations = [
-        Index.open(at).current()[0].generation for at in (space.index("flickr8k/train"), space.fashion("catalog", True))
+        Index.open(at).searcher().generation for at in (space.index("flickr8k/train"), space.fashion("catalog", True))
     ]
     model, table = generations[0].model, pl.concat(generation.table for generation in generations)
     return model, generations[0].folder.picture_features(model.backbone).get(table["key"].to_list()), table

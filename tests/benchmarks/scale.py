@@ -38,7 +38,7 @@ def rebuilding(space):
     shutil.copytree(space.data / "flickr8k/dev", added, ignore=lambda _, names: sorted(names)[100:])
     try:
         run = clicksight("index", "--index", at)
-        encoder = Index.open(at).current()[1]
+        encoder = Index.open(at).searcher().encoder
         encoding = timed(list, encoder.pictures(sorted(added.iterdir())))
         show("100 added", encoded=run.output["encoded"], seconds=run.seconds, beyond_encoding=run.seconds - encoding)
     finally:
@@ -110,8 +110,8 @@ def million(space):
 def learning(space):
     """The texts' features are grown too, so this leaves out their encoding, which is linear."""
     source = Index.open(space.fashion("catalog", True))
-    encoder = source.current()[1]
-    titles = source.current()[0].generation.table["title"].to_list()
+    encoder = source.searcher().encoder
+    titles = source.searcher().generation.table["title"].to_list()
     seeds = text_features(source.folder.text_features(encoder.backbone), lambda: encoder, [*titles, *probe_texts()])
     for count in (10_000, 100_000):
         root, at, _ = indexed(space, count)

@@ -31,7 +31,7 @@ def log(rows):
 
 @pytest.fixture(scope="module")
 def searches(shop, built):
-    return read_logs([shop.log], built.current()[0].generation.names).rows
+    return read_logs([shop.log], built.searcher().generation.names).rows
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_a_large_index_is_mined_in_pools_that_cover_it(run, index, shop, tmp_pat
     monkeypatch.setattr("datagen.triplets.POOL", 100)
     run("triplets", "--out", tmp_path / "out.jsonl", "--index", index.folder.path)
     title = dict(pl.read_csv(shop.catalog).select("image", "title").iter_rows())
-    rows, order = pl.read_ndjson(tmp_path / "out.jsonl"), index.current()[0].generation.table.sort("key")["id"]
+    rows, order = pl.read_ndjson(tmp_path / "out.jsonl"), index.searcher().generation.table.sort("key")["id"]
     pool, used = {name: place % 4 for place, name in enumerate(order)}, set()
     for text, negatives in rows.select("text", "negatives").iter_rows():
         assert len(negatives) == 3 and all(allows("not-all", terms(text), terms(title[name])) for name in negatives)

@@ -86,7 +86,9 @@ def test_a_worker_killed_part_way_loses_no_picture(cluster, tiny, tmp_path):
         update = json.loads(job.communicate(timeout=180)[0])
     assert (update["encoded"], [item["id"] for item in update["skipped"]]) == (1500, ["broken.png"])
     names = [f"{n}.png" for n in range(1500)]
-    ours, theirs = (index.current()[0].features(names) for index in (Index.open(tmp_path / "index"), expected))
+    ours, theirs = (
+        np.array(list(map(index.searcher().feature_of, names))) for index in (Index.open(tmp_path / "index"), expected)
+    )
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retrieval import InputError
+from retrieval.catalog.feeds import read_feed
 from retrieval.catalog.names import Names
-from retrieval.catalog.titles import read_catalogue, read_titles
+from retrieval.catalog.titles import read_titles
 from retrieval.evaluation.judgments import read_judged
 from retrieval.events.logs import read_logs
 from retrieval.files.times import moment_of, quick_times, read_times, seconds
@@ -149,9 +150,9 @@ def test_coco_and_hugging_face_titles(file):
 
 
 def test_a_catalogue_keeps_every_cell_as_written(file):
-    table = read_catalogue(file("ID,Image,Title,Price,Size\n001,007.jpg,Hat,9.50,S\n002,007.jpg,Hat,9.50,\n"), NAMES)
-    assert table["title"].to_list() == ["Hat"]
-    assert list(map(json.loads, table["rows"][0])) == [
+    rows = read_feed(file("ID,Image,Title,Price,Size\n001,007.jpg,Hat,9.50,S\n002,007.jpg,Hat,9.50,\n")).rows
+    assert [row.title for row in rows] == ["Hat", "Hat"]
+    assert [row.fields for row in rows] == [
         {"id": "001", "price": "9.50", "size": "S"},
         {"id": "002", "price": "9.50"},
     ]
@@ -159,7 +160,7 @@ def test_a_catalogue_keeps_every_cell_as_written(file):
 
 def test_a_catalogue_without_rows_is_refused_rather_than_wiping_the_titles(file):
     with pytest.raises(InputError, match="no rows"):
-        read_catalogue(file("image,title\n"), NAMES)
+        read_feed(file("image,title\n"))
 
 
 def test_empty_cells_as_databases_write_them(file):
@@ -247,10 +248,8 @@ def forms(rows):
 def test_catalogues_titles_and_judgments_read_the_same_however_they_were_saved(file):
     rows = [["image", "title", "size"], ["007", 'Café, 12" tall', "5"], ["cats\\a.jpg", "NA", "08"]]
     for content in forms(rows):
-        assert read_catalogue(file(content), NAMES).select("picture", "title", "rows").rows() == [
-            (0, rows[1][1], ['{"size": "5"}']),
-            (1, "NA", ['{"size": "08"}']),
-        ]
+        found = [(NAMES.rows(row.own), row.title, row.fields) for row in read_feed(file(content)).rows]
+        assert found == [([0], rows[1][1], {"size": "5"}), ([1], "NA", {"size": "08"})]
         assert read_titles(file(content), NAMES)[0]["text"].to_list() == [rows[1][1], "NA"]
     for content in forms([["query", "image", "relevance"], ["a, b", "007", "2"], ["a, b", "b", "0"]]):
         (judged,) = read_judged([file(content)], NAMES, None, None)

@@ -1,14 +1,12 @@
 """Kills, interrupts, full disks and damage: the last generation answers, and the next run goes on."""
 
 import errno
-import json
 import os
 import random
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from retrieval import Index, InputError
 from retrieval.encoders.backbones import find_backbone, runtime_folder
 from retrieval.encoders.encoder import CpuEncoder
 from retrieval.index.features import file_key
+from retrieval.index.generation import Generation
 from tests.server import serving
 from tests.shop import QUICK, draw, ids
 from training import train
@@ -200,10 +199,12 @@ def damage(file, how):
 
 
 @pytest.mark.parametrize("how", ["gone", "cut", "scrambled"])
-@pytest.mark.parametrize("name", ["chunk_0.mmap", "segment.json", "payload_storage/page_0.dat"])
+@pytest.mark.parametrize("name", ["chunk_0.mmap", "segment.json", "mutable_id_tracker.mappings"])
 def test_a_damaged_shard_is_written_again(built, index, how, name):
     damage(next((index.folder.path / "shards").rglob(name)), how)
-    assert index.search("red circle") == built.search("red circle")
+    assert ids(index.search("red circle")) == ids(built.search("red circle")) and index.searcher().vectors.lost
+    index.update()
+    assert index.search("red circle") == built.search("red circle") and not index.searcher().vectors.lost
 
 
 def test_a_damaged_runtime_is_exported_again(tiny, monkeypatch, tmp_path):
@@ -214,43 +215,14 @@ def test_a_damaged_runtime_is_exported_again(tiny, monkeypatch, tmp_path):
     assert CpuEncoder(backbone).texts(["dog"]) == pytest.approx(before, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["generation.json", "pictures.parquet", "titles.safetensors"])
-def test_a_damaged_generation_is_named_and_can_be_rolled_back(photos, tiny, tmp_path, name):
+@pytest.mark.parametrize("name", ["generation.json", "catalog.safetensors", "version.json"])
+def test_a_damaged_generation_is_named_blocks_no_takedown_and_can_be_rolled_back(photos, tiny, tmp_path, name):
     index = Index.build(photos, tmp_path / "index", model=tiny)
     add_pictures(photos, 1)
-    damage(index.folder.generation_path(index.update().generation) / name, "cut")
+    live = Generation(index.folder, index.update().generation)
+    damage((live.path if name == "generation.json" else index.folder.catalog_path(live.record.catalog)) / name, "cut")
     with pytest.raises(InputError, match=f"{name} is damaged"):
         index.search(like="000.png")
-    index.rollback()
-    assert index.update().pictures == len(everything(index)) == 13
-
-
-FORMAT_1 = "d364d5a"  # the last commit that wrote it
-OLD_PROGRAM = """
-import sys, json
-from retrieval import Index
-index = Index.build(sys.argv[1], sys.argv[2], catalog=sys.argv[3], model=sys.argv[4])
-answers = index.search("red ball", where={"brand": "acme"}), index.search(like="000.png", k=1000)
-print(json.dumps([{hit.id: hit.score for hit in hits} for hits in answers]))
-"""
-
-
-def test_an_index_of_format_1_opens_whole(shop, trained, tmp_path):
-    root = Path(__file__).parents[2]
-    archive = subprocess.run(["git", "-C", root, "archive", FORMAT_1, "retrieval"], capture_output=True)
-    if archive.returncode:
-        pytest.skip("the repository's history is not here")
-    with tempfile.TemporaryDirectory() as old:
-        subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
-        (tmp_path / "c.csv").write_text(shop.catalog.read_text().replace("sku", "").replace(",id,", ",price,"))
-        arguments = [shop.pictures, tmp_path / "index", tmp_path / "c.csv", trained[2]]
-        by_text, alike = json.loads(subprocess.check_output([sys.executable, "-c", OLD_PROGRAM, *arguments], cwd=old))
-    assert '"format": 1' in (tmp_path / "index/clicksight-index.json").read_text()
-    index = Index.open(tmp_path / "index")
-    found = index.search("red ball", where={"brand": "acme"})
-    assert {hit.id: hit.score for hit in index.search(like="000.png", k=1000)} == pytest.approx(alike, abs=1e-5)
-    assert [hit.score for hit in found] == pytest.approx(list(by_text.values()), abs=0.03)  # by another export
-    with pytest.raises(InputError, match="run `clicksight index` once"):
-        index.search("a", where={"price<": 2})
-    assert index.update().encoded == 0 and sorted(ids(index.search("a", where={"price<": 2}))) == ["000.png", "001.png"]
-    assert index.rollback() == 1 and index.search("red ball", where={"brand": "acme"}) == found
+    assert index.remove("030.png").removed == ["030.png"]
+    index.rollback(catalog=True)
+    assert index.update().pictures == len(everything(index)) == 12

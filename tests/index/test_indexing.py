@@ -13,6 +13,7 @@ from retrieval import Index, InputError
 from retrieval.catalog import folders as listing
 from retrieval.index import folder as folders
 from retrieval.index.features import FeatureStore, content_key
+from retrieval.search.requests import SearchRequest
 from tests.shop import draw, ids, tiny_backbone
 
 
@@ -84,17 +85,19 @@ def test_a_folder_that_cannot_be_read_keeps_its_pictures(small, photos, monkeypa
 
 def test_a_small_change_shares_the_published_points_and_ranks_like_a_rebuild(index, shop, tiny, tmp_path):
     pictures = shutil.copytree(shop.pictures, tmp_path / "pictures")
-    base = index.current()[0].generation.record.base
+    (base,) = index.searcher().generation.record.segments
     for step in range(2):
         (pictures / f"00{step}.png").unlink()
         draw("navy", "square", np.random.default_rng(step)).save(pictures / f"new{step}.png")
-        catalog = pl.read_csv(shop.catalog).with_columns(
-            pl.col("title").replace("Acme red circle KX-2", f"Zebra{step} mug")
+        catalog = (
+            pl.read_csv(shop.catalog)
+            .drop("id")
+            .with_columns(pl.col("title").replace("Acme red circle KX-2", f"Zebra{step} mug"))
         )
         catalog.write_csv(tmp_path / "catalog.csv")
         assert index.update(pictures, catalog=tmp_path / "catalog.csv").encoded == 1
-    record = index.current()[0].generation.record
-    assert (record.base, record.hidden) == (base, [0, 1, 2])
+    record = index.searcher().generation.record
+    assert record.segments[0] == base and len(record.segments) == 2
     fresh = Index.build(pictures, tmp_path / "fresh", catalog=tmp_path / "catalog.csv", model=tiny)
     for query in ("zebra1 mug", "zebra0", "red circle"):
         assert ids(index.search(query, 1000)) == ids(fresh.search(query, 1000))
@@ -104,7 +107,8 @@ def test_publish_rollback_and_status(run, small, photos):
     at = ["--index", small.folder.path, "--json"]
     (photos / "000.png").unlink()
     small.update()
-    assert run("rollback", *at)[1] == {"generation": 1}
+    assert "--catalog" in run("rollback", *at)[2]
+    assert run("rollback", "--catalog", *at)[1] == {"generation": 1}
     status = run("status", *at)[1]
     assert (status["generation"], status["pictures"], [g["live"] for g in status["generations"]]) == (
         1,
@@ -112,34 +116,34 @@ def test_publish_rollback_and_status(run, small, photos):
         [True, False],
     )
     assert len(everything(small)) == 12
-    assert run("rollback", *at)[0] == run("publish", "9", *at)[0] == 2
+    assert run("rollback", "--catalog", *at)[0] == run("publish", "9", *at)[0] == 2
     assert run("publish", *at)[1] == {"generation": 2}
     assert len(everything(small)) == 11
 
 
 def test_old_generations_go_once_nobody_reads_them(small, photos):
-    ranker, encoder = small.current()
+    searcher = small.searcher()
     for file in sorted(photos.iterdir())[:7]:
         file.unlink()
         small.update()
     assert [row.generation for row in small.status()] == [1, 4, 5, 6, 7, 8]
-    assert len(ranker.rank(["dog"], encoder.texts(["dog"]), 100)[0]) == 12
-    del ranker
+    assert len(searcher.search(SearchRequest("dog", 100)).hits) == 12
+    del searcher
     small.search("dog")
     small.update()
     assert [row.generation for row in small.status()] == [4, 5, 6, 7, 8]
     assert len(list((small.folder.path / "shards").iterdir())) <= 5
 
 
-def test_lost_vectors_are_written_again_from_the_features(small, photos):
+def test_lost_vectors_are_computed_from_the_features(small, photos):
     before = small.search("dog")
     shutil.rmtree(small.folder.path / "shards")
     shutil.rmtree(photos)
-    assert Index.open(small.folder.path).search("dog") == before
+    assert ids(Index.open(small.folder.path).search("dog")) == ids(before)
 
 
 def test_a_second_writer_is_told_who_holds_the_index(run, small):
-    with small.folder.writing():
+    with small.folder.indexing():
         code, _, message = run("index", "--index", small.folder.path)
     assert code == 3 and f"process {os.getpid()}" in message
 
@@ -159,10 +163,10 @@ def test_a_model_that_does_not_fit_is_refused_by_name(run, small, tiny, trained,
 def test_other_folders_and_newer_formats_are_left_alone(run, small, photos, monkeypatch):
     assert "other things" in run("index", photos, "--index", photos)[2]
     assert len(list(photos.iterdir())) == 12
-    monkeypatch.setattr(folders, "FORMAT", 1)
+    monkeypatch.setattr(folders, "FORMAT", 2)
     before = {path: path.stat().st_mtime_ns for path in small.folder.path.rglob("*")}
     for command in (["index", photos], ["search", "a"], ["train"], ["serve"], ["remove", "000.png"], ["rollback"]):
-        assert "has format 2" in run(*command, "--index", small.folder.path)[2]
+        assert "has format 3" in run(*command, "--index", small.folder.path)[2]
     assert before == {path: path.stat().st_mtime_ns for path in small.folder.path.rglob("*")}
 
 

@@ -1,5 +1,6 @@
 """One suite for every store: embedded, qdrant-client's local mode, and a real server when QDRANT_URL is set."""
 
+import itertools
 import os
 import shutil
 from contextlib import nullcontext
@@ -11,22 +12,17 @@ from qdrant_client import QdrantClient, models
 from qdrant_client.http.exceptions import UnexpectedResponse
 
 from retrieval import Index, InputError
+from retrieval.index.segments import Segments
 from retrieval.index.stores import embedded, server
-from retrieval.index.stores.contract import Bound, PartMissing, Point, Request, open_store
+from retrieval.index.stores.choice import open_store
+from retrieval.index.stores.contract import SegmentMissing
+from retrieval.index.stores.memory import MemorySegment
 from tests.shop import QUICK, ids
 from training import train
 
 RANDOM = np.random.default_rng(0)
 VECTORS = RANDOM.normal(size=(600, 16)).astype(np.float32)
-POINTS = [
-    Point(
-        n,
-        vector,
-        {n % 40: 1.0, 100 + n % 7: 0.5} if n % 5 else {},
-        {"id": n, "where": [f"a={n % 3}", f"b={n % 4}"], "numbers": {"p": [n, n + 1000]}},
-    )
-    for n, vector in enumerate(VECTORS)
-]
+POINTS = np.sort(RANDOM.integers(2**63, size=600))
 
 
 @pytest.fixture(params=["embedded", "local mode", "server"])
@@ -43,33 +39,22 @@ def url(request, monkeypatch):
 @pytest.fixture
 def store(url, tmp_path):
     store = open_store(tmp_path, os.urandom(6).hex(), url)
-    store.write("first", 16, len(POINTS), [POINTS[:250], POINTS[250:]])
+    store.write("first", 16, len(POINTS), [(POINTS[:250], VECTORS[:250]), (POINTS[250:], VECTORS[250:])])
     yield store
-    store.keep_only(set())
+    store.delete(["first", "second"])
 
 
-@pytest.mark.parametrize("title", [{}, {3: 4.0, 102: 2.0}, {999: 1.0}])
-@pytest.mark.parametrize("where", [[], [["a=1"]], [["a=0", "a=2"], ["b=3"]], [["a=9"]]])
-def test_search_equals_brute_force(store, title, where):
-    hidden = list(range(0, 600, 11))
-    requests = [Request(query, title, 12, where) for query in VECTORS[:3]]
-    for request, answer in zip(requests, store.open("first", hidden).search(requests), strict=True):
-        scores = {
-            p.number: p.picture @ request.picture + sum(p.title.get(term, 0) * weight for term, weight in title.items())
-            for p in POINTS
-            if p.number not in hidden and all(set(group) & set(p.payload["where"]) for group in where)
-        }
-        best = sorted(scores, key=scores.get, reverse=True)[:12]
-        assert [payload["id"] for _, payload in answer] == best
-        assert [score for score, _ in answer] == pytest.approx([scores[n] for n in best], abs=1e-4)
-
-
-def test_bounds_hold_for_one_and_the_same_number(store):
-    bounds = [Bound("p", "gt", 590), Bound("p", "gte", 3), Bound("p", "lte", 1002), Bound("p", "lt", 2000)]
-    part = store.open("first")
-    (answer,) = part.search([Request(VECTORS[0], {3: 1.0}, 100, [], bounds)])
-    assert sorted(payload["id"] for _, payload in answer) == [0, 1, 2, *range(591, 600)]
-    assert part.vector(7) == pytest.approx(VECTORS[7])
+@pytest.mark.parametrize("rows", [np.arange(600), np.arange(0, 600, 7), np.arange(3)], ids=len)
+def test_search_equals_brute_force(store, rows):
+    among = None if len(rows) == 600 else np.append(POINTS[rows], 5)  # no segment has the point 5
+    for segment, query in itertools.product([store.open("first"), MemorySegment(POINTS, VECTORS)], VECTORS[:3]):
+        exact = dict(zip(POINTS[rows].tolist(), VECTORS[rows] @ query, strict=True))
+        best = {point: exact[point] for point in sorted(exact, key=exact.get, reverse=True)[:12]}
+        assert dict(zip(*segment.nearest(query, 12, among), strict=True)) == pytest.approx(best, abs=1e-4)
+        scores = segment.scores(query, np.append(POINTS[rows], 5))
+        assert dict(zip(*scores, strict=True)) == pytest.approx(exact, abs=1e-4)
+        points, vectors = segment.vectors(np.array([5, POINTS[7]]))
+        assert points.tolist() == [POINTS[7]] and vectors[0] == pytest.approx(VECTORS[7])
 
 
 class Troubled(QdrantClient):
@@ -121,11 +106,11 @@ def test_a_server_is_retried_and_goes_live_only_once_it_has_indexed(index, monke
     assert (client.settings["shard_number"], client.settings["replication_factor"]) == (6, 2)
 
 
-def test_only_named_parts_are_kept(store):
-    store.write("second", 16, 2, [POINTS[:2]])
-    store.keep_only({"second"})
-    assert len(store.open("second").search([Request(VECTORS[0], {}, 1000)])[0]) == 2
-    with pytest.raises(PartMissing):
+def test_a_segment_can_be_deleted(store):
+    store.write("second", 16, 2, [(POINTS[:2], VECTORS[:2])])
+    store.delete(["first"])
+    assert len(store.open("second").nearest(VECTORS[0], 1000)[0]) == 2
+    with pytest.raises(SegmentMissing):
         store.open("first")
 
 
@@ -141,35 +126,31 @@ def test_the_whole_loop(url, index, shop, built):
         (alias,) = [
             a for a in server.connect(url).get_aliases().aliases if index.folder.manifest().identity in a.alias_name
         ]
-        assert alias.collection_name.endswith(index.current()[0].generation.record.base)
-    index.folder.store(url).keep_only(set())
+        assert alias.collection_name.endswith(index.searcher().generation.record.segments[0])
+    Segments(index.folder).keep_only(())
 
 
 def test_a_large_shard_finds_nearly_all_through_its_graph(tmp_path, monkeypatch):
     monkeypatch.setattr(embedded, "EXACT_UP_TO", 1000)
+    monkeypatch.setattr(embedded, "SCANNED_UP_TO", 1000)
     vectors = (RANDOM.normal(size=(6000, 12)) @ RANDOM.normal(size=(12, 512))).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     store = embedded.EmbeddedStore(tmp_path)
-    points = [Point(n, vector, {n % 50: 0.1}, {"id": n, "where": [str(n % 3)]}) for n, vector in enumerate(vectors)]
-    store.write("large", 512, 6000, [points])
+    store.write("large", 512, 6000, [(np.arange(6000), vectors)])
     assert list(tmp_path.rglob("graph.bin"))
-    part, numbers, cosines = store.open("large"), np.arange(6000), vectors[:30] @ vectors.T
-    for title, where, scores in (
-        ({}, [], cosines),
-        ({7: 1}, [["0"]], np.where(numbers % 3, -1, cosines + 0.1 * (numbers % 50 == 7))),
-    ):
-        answers = part.search([Request(query, title, 10, where) for query in vectors[:30]])
-        found = np.array([[payload["id"] for _, payload in answer] for answer in answers])
-        assert (found[:, :, None] == np.argsort(-scores)[:, None, :10]).any(axis=2).mean() > 0.97
-        assert np.allclose([[s for s, _ in own] for own in answers], np.take_along_axis(scores, found, 1), atol=0.002)
-    assert part.search([Request(vectors[0], {7: 1}, 10, [["none"]])]) == [[]]
+    segment, cosines = store.open("large"), vectors[:30] @ vectors.T
+    for among in (None, np.arange(0, 6000, 3)):
+        scores = cosines if among is None else np.where(np.arange(6000) % 3, -1, cosines)
+        found, got = map(np.array, zip(*(segment.nearest(query, 20, among) for query in vectors[:30]), strict=True))
+        assert (found[:, :10, None] == np.argsort(-scores)[:, None, :10]).any(axis=2).mean() > 0.97
+        assert np.allclose(got, np.take_along_axis(scores, found, 1), atol=0.002)
 
 
-def test_a_search_on_an_old_copy_leaves_the_live_index_alone(url, index, shop, tmp_path):
+def test_a_search_on_an_old_copy_leaves_the_live_index_alone(url, index, built, shop, tmp_path):
     index.update(qdrant=url)
     old = shutil.copytree(index.folder.path, tmp_path / "old", ignore=shutil.ignore_patterns("shards", "readers"))
     for price in range(7):
-        pl.read_csv(shop.catalog).with_columns(price=price).write_csv(tmp_path / "c.csv")
+        pl.read_csv(shop.catalog).head(int(360 * 0.9 ** (price + 1))).write_csv(tmp_path / "c.csv")
         index.update(catalog=tmp_path / "c.csv")
 
     def state():
@@ -178,6 +159,6 @@ def test_a_search_on_an_old_copy_leaves_the_live_index_alone(url, index, shop, t
         return on_server, (old / "clicksight-index.json").read_text(), sorted(old.glob("generations/*"))
 
     before = state()
-    assert ids(Index.open(old).search("red ball")) == ids(index.search("red ball"))
+    assert ids(Index.open(old).search("red ball")) == ids(built.search("red ball"))
     assert state() == before
-    index.folder.store(url).keep_only(set())
+    Segments(index.folder).keep_only(())

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 
 from datagen.examples import gather
 from retrieval import InputError
-from retrieval.catalog.filters import Filters
+from retrieval.catalog.catalog import Catalog
+from retrieval.catalog.filters import conditions_of, passing_variants
+from retrieval.catalog.items import Item, Variant
 from retrieval.events.logs import read_logs
 from retrieval.files.amounts import amount, notation_of
-from retrieval.search.index import clean_query
+from retrieval.search.requests import clean_query
 from retrieval.terms.words import terms
 from tests.shop import ids
 from training.data import load_data, split_examples
@@ -22,7 +24,7 @@ from training.data import load_data, split_examples
 
 def test_untrained_and_without_titles_the_score_is_the_cosine(index, shop):
     index.update(catalog="none")
-    encoder, files = index.current()[1], sorted(shop.pictures.iterdir())
+    encoder, files = index.searcher().encoder, sorted(shop.pictures.iterdir())
     cosines = np.stack(list(encoder.pictures(files))) @ encoder.texts(["a red ball"])[0]
     hits = index.search("a red ball", 1000)
     assert {hit.id: hit.score for hit in hits} == pytest.approx(
@@ -33,12 +35,14 @@ def test_untrained_and_without_titles_the_score_is_the_cosine(index, shop):
 
 def test_json_hits_and_filters(run, built):
     where = ["--where", "colour=RED", "--where", "Colour=blue", "--where", "id=sku4"]
-    code, answer, _ = run("search", "ball", *where, "--index", built.folder.path, "--json")
-    assert (code, answer["query"]) == (0, "ball")
+    code, answer, _ = run("search", "dynamo stripe", *where, "--index", built.folder.path, "--json")
+    assert (code, answer["query"]) == (0, "dynamo stripe")
     assert [hit | {"score": 0} for hit in answer["hits"]] == [
         {
             "id": "004.png",
+            "item": "sku4",
             "score": 0,
+            "match": False,
             "title": "Borealis red circle KX-4",
             "fields": {"id": "sku4", "colour": "red", "shape": "circle", "brand": "borealis"},
         }
@@ -46,14 +50,9 @@ def test_json_hits_and_filters(run, built):
     assert len(built.search("ball", 1000, where={"colour": ["red", "blue"], "shape": "circle"})) == 24
 
 
-@pytest.mark.parametrize("code", ["KX-204", "kx204"])
+@pytest.mark.parametrize("code", ["KX-204", "kx204", "kx 204", "sku204", "SKU-204", "red ball KX-204"])
 def test_a_product_code_is_found_however_it_is_typed(trained, code):
     assert trained[0].search(code)[0].id == "204.png"
-
-
-def test_part_of_a_code_matches_its_title(built):
-    titles = built.current()[0].generation.title_terms
-    assert titles.score(titles.query_vector("kx 204"), "Acme KX-204") > 0.9
 
 
 def test_by_picture_and_by_both(built, shop):
@@ -77,7 +76,11 @@ def test_a_long_query_is_cut_and_still_answered(run, built):
 
 
 def test_pictures_without_titles_are_not_buried(trained, index, shop, tmp_path):
-    half = pl.read_csv(shop.catalog).with_columns(title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title"))
+    half = (
+        pl.read_csv(shop.catalog)
+        .select("image", "title")
+        .with_columns(title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title"))
+    )
     half.write_csv(tmp_path / "half.csv")
     index.update(catalog=tmp_path / "half.csv", model=trained[2])
     hits = [hit for colour in ("red", "green", "blue", "black") for hit in index.search(f"{colour} ball", 8)]
@@ -87,7 +90,7 @@ def test_pictures_without_titles_are_not_buried(trained, index, shop, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["search", " "], "empty"),
+        (["search", "--sort", "-size"], "no field 'size'; sort by one of"),
         (["search", "a", "-k", "0"], "1 to 10,000"),
         (["search", "a", "-k", "many"], "many"),
         (["search", "a", "--where", "size=L"], "no field 'size'; filter on one of brand, colour"),
@@ -136,8 +139,8 @@ def test_capitals_and_spacing_change_nothing(trained):
 @given(st.text(st.sampled_from("aBÉe\u0301ß1 -&;\t\n\x01\u00a0犬כ🐕"), min_size=1).filter(clean_query))
 def test_a_query_is_tokenised_the_same_from_a_log_and_when_served(built, tmp_path_factory, text):
     (log := tmp_path_factory.getbasetemp() / "one.jsonl").write_text(json.dumps({"query": text, "image": "000.png"}))
-    ranker, encoder = built.current()
-    (trained_on,) = read_logs([log], ranker.generation.names).rows["query"]
+    generation, encoder = built.searcher().generation, built.searcher().encoder
+    (trained_on,) = read_logs([log], generation.names).rows["query"]
     assert np.array_equal(*encoder.tokenizers["texts"]([trained_on, clean_query(text)]))
     assert terms(trained_on) == terms(clean_query(text))
 
@@ -147,7 +150,7 @@ def test_a_model_folder_gives_the_same_vectors_in_a_new_process(trained):
 from retrieval.model.model import Model
 model, features = Model.load(pathlib.Path(sys.argv[1])), numpy.eye(64)[:2]
 print([model.pictures(features).tolist(), model.queries(features, ["red ball", "x"])[0].tolist()])"""
-    model, features = trained[0].current()[0].model, np.eye(64)[:2]
+    model, features = trained[0].searcher().model, np.eye(64)[:2]
     expected = [model.pictures(features), model.queries(features, ["red ball", "x"])[0]]
     assert json.loads(subprocess.check_output([sys.executable, "-c", script, trained[2]])) == pytest.approx(
         np.array(expected), abs=1e-6
@@ -196,20 +199,24 @@ def test_numbers_and_dates_as_catalogues_write_them(cells, expected):
     ],
 )
 def test_a_bound_that_could_be_misread_is_refused(cells, message):
-    notations = {"x": notation} if (notation := notation_of(cells.split("|"))) else {}
+    catalog = Catalog.of([Item(cell, variants=(Variant({"x": cell}),)) for cell in cells.split("|")])
     with pytest.raises(InputError, match=message):
-        Filters.of({"x<=": "2026-02-01"}, ["x"], notations)
+        passing_variants(catalog, conditions_of({"x<=": "2026-02-01"}))
 
 
 def test_validation_scores_untitled_pictures_as_search_does(trained, index, shop, tmp_path):
-    pl.read_csv(shop.catalog).with_columns(title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title")).write_csv(
-        tmp_path / "half.csv"
-    )
+    pl.read_csv(shop.catalog).select("image", "title").with_columns(
+        title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title")
+    ).write_csv(tmp_path / "half.csv")
     index.update(catalog=tmp_path / "half.csv", model=trained[2])
-    generation = index.current()[0].generation
+    generation = index.searcher().generation
     examples = gather(generation, shop.log)
     material = load_data(generation, generation.model.backbone, examples, *split_examples(examples, ("query",)))
     board = material.check["query"]
     scores = board._scores(generation.model, board.pairs.texts, board._features, titles=True).topk(10).values
-    served = [[hit.score for hit in hits] for hits in index.search_batch(board.pairs.texts)]
+    found = index.search_batch(board.pairs.texts, 50, explain=True, literal=True)
+    served = [
+        sorted((hit.explain["picture"] + hit.explain.get("text", 0) for hit in hits), reverse=True)[:10]
+        for hits in found
+    ]
     assert scores.numpy() == pytest.approx(np.array(served), abs=2e-3)

@@ -16,7 +16,7 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from retrieval import Index
-from retrieval.serving.encoding import QueryEncoder
+from retrieval.search.encoding import QueryEncoder
 from tests.server import serving
 from tests.shop import ODD, ids
 
@@ -59,13 +59,11 @@ def test_pages_neither_repeat_nor_miss_past_the_first_thousand(tiny, tmp_path):
 
 def test_counts_are_what_each_filter_would_give(server):
     where = ["colour=RED", "colour=green", "price>10.5", "price<=40,5"]
-    answer = server.search("ball", k=1000, where=where, counts=["brand", "Colour"])
+    answer = server.search("", k=1000, where=where, counts=["brand", "Colour"])
     assert sorted(float(hit["fields"]["price"]) for hit in answer["hits"]) == [n + 0.5 for n in range(11, 41)]
     for field, others in (("brand", where), ("Colour", where[2:])):
         counts = {entry["value"]: entry["count"] for entry in answer["counts"][field]}
-        assert counts == {
-            value: len(server.ids("ball", k=1000, where=[*others, f"{field}={value}"])) for value in counts
-        }
+        assert counts == {value: len(server.ids("", k=1000, where=[*others, f"{field}={value}"])) for value in counts}
         assert sum(counts.values()) == 30
 
 
@@ -88,8 +86,8 @@ def test_a_long_text_is_cut_and_says_so(server):
 @pytest.mark.parametrize(
     ("address", "status"),
     [
-        ("/search", 400),
-        ("/search?q=%20%00", 400),
+        ("/search?q=a&colour=red", 422),
+        ("/search?sort=cost", 400),
         ("/search?q=" + "a" * 1001, 422),
         ("/search?q=a&k=1001", 422),
         ("/search?q=a&k=0", 422),
@@ -159,7 +157,7 @@ def test_a_repeated_query_is_answered_from_memory_under_a_new_id(server):
 
 
 def test_queries_that_wait_are_encoded_together_and_once(built):
-    encoder, batches, started, go = built.current()[1], [], threading.Event(), threading.Event()
+    encoder, batches, started, go = built.searcher().encoder, [], threading.Event(), threading.Event()
 
     class Held:
         text_batch = encoder.text_batch
@@ -172,15 +170,15 @@ def test_queries_that_wait_are_encoded_together_and_once(built):
 
     queries, texts = QueryEncoder(Held()), ["first", "a", "b", "a", "b"]
     with ThreadPoolExecutor(5) as pool:
-        running = [pool.submit(queries.feature, texts[0])]
+        running = [pool.submit(queries.features, texts[:1])]
         started.wait()
-        running += [pool.submit(queries.feature, text) for text in texts[1:]]
+        running += [pool.submit(queries.features, [text]) for text in texts[1:]]
         while queries._waiting.qsize() < 2:
             started.wait()
         go.set()
     assert sorted(text for batch in batches for text in batch) == ["a", "b", "first"]
     assert len(batches) == 2 or len(os.sched_getaffinity(0)) == 1
-    assert np.stack([each.result() for each in running]) == pytest.approx(encoder.texts(texts), abs=1e-3)
+    assert np.concatenate([each.result() for each in running]) == pytest.approx(encoder.texts(texts), abs=1e-3)
 
 
 def test_keywords(server, shop):

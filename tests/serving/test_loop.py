@@ -16,15 +16,17 @@ import pytest
 
 from datagen.examples import gather
 from retrieval import Index, InputError
+from retrieval.events.event import Search
 from retrieval.events.journal import Journal
 from retrieval.events.recorded import empty_log, log_rows
+from retrieval.index.generation import Generation
 from tests.server import serving, until
 from tests.shop import BRANDS, COLOURS, QUICK, SHAPES, draw, ids
 from training import train
 
 
 def recorded(index):
-    return pl.concat([empty_log(), *log_rows(index.folder.path, everything=True)])
+    return pl.concat([empty_log(), *log_rows(Generation.live(index.folder), everything=True)])
 
 
 @contextmanager
@@ -98,7 +100,8 @@ def test_no_request_fails_or_mixes_models_through_a_rebuild_a_retrain_and_a_roll
         with clients(16, browse):
             settle(1)
             draw("navy", "square", np.random.default_rng(0)).save(pictures / "new.png")
-            settle(index.update(pictures).generation)
+            (tmp_path / "c.csv").write_text(shop.catalog.read_text() + "new.png,Navy square,new,navy,square,acme\n")
+            settle(index.update(pictures, catalog=tmp_path / "c.csv").generation)
             settle(train(index, shop.log, until="2026-12-01", settings=QUICK).generation)
             server.reaches(index.rollback())
             assert server.search("red ball")["generation"] == 2
@@ -148,7 +151,7 @@ def test_the_log_is_exported_erased_and_aged_out(run, index, tmp_path):
         assert pl.read_csv(tmp_path / "log.csv").filter("clicked")["query", "position"].rows() == [
             ("'=1+1", 3), ("ball", 3), (None, 2)
         ]  # fmt: skip
-        generation = index.current()[0].generation
+        generation = index.searcher().generation
         assert gather(generation).counts.clicks == gather(generation, tmp_path / "log.parquet").counts.clicks == 2
 
         assert run("clicks", "erase", "--user", "ada@x.example", *at)[1] == {"erased": 3}
@@ -180,7 +183,7 @@ def test_recording_can_be_turned_off(index):
 
 def test_a_line_cut_short_costs_no_other(index, monkeypatch):
     journal, write = Journal(index.folder.path), os.pwrite
-    search = journal.search("a", None, None, 0, ["000.png"])
+    search = journal.search(Search("a", ["000.png"], ["sku0"], [1]))
 
     def fill_up(descriptor, data, offset):
         write(descriptor, data[:-1], offset)
@@ -188,7 +191,7 @@ def test_a_line_cut_short_costs_no_other(index, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(os, "pwrite", fill_up)
-        journal.search("long " * 99, None, None, 0, ["001.png"])
+        journal.search(Search("long " * 99, ["001.png"], ["sku1"], [2]))
     journal.click(search, "000.png")
     assert recorded(index)["query", "clicked"].rows() == [("a", True)]
 
@@ -202,13 +205,13 @@ def test_a_removed_picture_goes_at_once_and_for_good(run, photos, tiny, tmp_path
     with serving(index.folder.path) as server:
         assert server.get("/thumbnails/000.png").status_code == 200 and len(server.ids("a", k=99)) == 14
         assert run("remove", "060.png", "dogs/090.png", *at)[0] == 2
-        with index.folder.writing():
+        with index.folder.indexing():
             answer = run("remove", "000", "030.png", "late.png", *at)[1]
         assert answer == {"removed": ["000.png", "030.png", "late.png"], "copies": ["copy.png"]}
         until(lambda: len(server.ids("a", k=99)) == 11)
         assert {server.get(path).status_code for path in ("/thumbnails/000.png", "/search?like=000.png")} == {404}
     (photos / "000.png").rename(photos / "renamed.png")
-    for change in (index.rollback, index.update, lambda: index.publish(2)):
+    for change in (lambda: index.rollback(catalog=True), index.update, lambda: index.publish(2)):
         change()
         assert len(found := set(ids(index.search("a", 99))) - gone) == len(index.search("a", 99)) == 11
         assert "copy.png" in found and run("status", *at)[1]["pictures"] == 11
@@ -224,7 +227,7 @@ def test_a_new_price_is_published_without_encoding(index, shop, tmp_path):
         pl.read_csv(shop.catalog).with_columns(price=prices).write_csv(tmp_path / "c.csv")
         assert index.update(catalog=tmp_path / "c.csv").encoded == 0
         assert ids(index.search("a", where={"price>": 50})) == ["007.png"] * (price > 50)
-    assert index.current()[0].generation.record.hidden == [7]
+    assert index.searcher().generation.record.segments == Generation(index.folder, 1).record.segments
 
 
 def test_a_backup_without_shards_restores_everything(trained, tmp_path):

@@ -33,7 +33,7 @@ def test_the_model_folder_serves_other_pictures_without_titles(run, trained, ind
 
 
 def test_clicks_link_users_words_to_the_titles(trained):
-    from retrieval.model.matching import term_ids
+    from retrieval.terms.folding import term_ids
 
     links = Model.load(trained[2]).linked("ball")
     assert [max(links, key=links.get)] == term_ids(["circl"])

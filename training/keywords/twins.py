@@ -12,9 +12,8 @@ from datagen.keywords import KeywordSet, one_pass
 from retrieval.encoders.encoder import accelerator
 from retrieval.encoders.tokens import Tokenizer
 from retrieval.errors import InputError
-from retrieval.keywords.encoder import tokenising
 from retrieval.keywords.items import Item
-from retrieval.keywords.model import ITEM, KEYWORD, SCALE, SHIFT
+from retrieval.keywords.model import ITEM, KEYWORD, SCALE, SHIFT, tokenising
 from retrieval.keywords.twins import load_base
 from training.frozen import RememberingTower
 from training.keywords.settings import KeywordSettings

@@ -26,7 +26,8 @@ class _Verbatim(Layout):
     """Finds a catalogue's header, and leaves every column under its own name: one may have two meanings."""
 
     def fit(self, header: list[str]) -> int:
-        return sum(1 if column in ("title", "language") else 10 for column in _locate(header))
+        weights = {name: 1 if column in ("title", "language") else 10 for column, name in _locate(header).items()}
+        return sum(weights.values())  # a cell counts once, so a title "item" does not make its row the header
 
 
 VERBATIM = _Verbatim("a catalogue", (), keeps_others=True)

@@ -1,113 +1,56 @@
-"""The store seam. A store holds parts: sets of points that are written once and then only read."""
+"""The store seam. A store holds segments: the vectors of pictures under one model, numbered by their content.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+It knows nothing of items or fields, so a new price never touches it. A filter arrives as the points that pass.
+"""
+
+from collections.abc import Iterable
+from typing import Protocol
 
 import numpy as np
 
-PICTURE, TITLE = "picture", "title"  # the dense and the sparse vector
-WHERE, NUMBERS = "where", "numbers"  # payload keys that filters match: a list of values, and lists of numbers by key
-EXACT_UP_TO = 20_000  # points; larger parts get a graph index and int8 copies of their vectors
-_CANDIDATES = 200  # taken from each of the two vectors, at least, before their scores are added
-SEARCH_WIDTH, STRAYING_WIDTH = 512, 128  # Qdrant's hnsw_ef; texts lie away from the pictures, so its default misses
-_RESCORED = 100  # at least; int8 cannot order the nearest pictures, whose scores for a text differ little
+PICTURE = "picture"  # the vector's name
+EXACT_UP_TO = 20_000  # points; larger segments get a graph index and int8 copies of their vectors
+SEARCH_WIDTH = 512  # Qdrant's hnsw_ef; texts lie away from the pictures, so its default misses
+SCANNED_UP_TO = 60_000  # points that pass a filter; the graph is used for more
 
-Sparse = dict[int, float]
-
-
-@dataclass(frozen=True)
-class Point:
-    number: int
-    picture: np.ndarray
-    title: Sparse
-    payload: dict[str, Any]
+Scored = tuple[np.ndarray, np.ndarray]  # points, and their dot products with a query
+Batch = tuple[np.ndarray, np.ndarray]  # points, and their vectors
 
 
-@dataclass(frozen=True)
-class Bound:
-    key: str  # below NUMBERS
-    kind: str  # gte, gt, lte or lt
-    limit: float
+class SegmentMissing(Exception):
+    """The segment is gone or damaged, and must be written again."""
 
 
-@dataclass(frozen=True)
-class Request:
-    """The best `k` points by the sum of both dot products."""
+class Segment(Protocol):
+    """Points that it does not hold are passed over."""
 
-    picture: np.ndarray
-    title: Sparse
-    k: int
-    where: Sequence[Sequence[str]] = ()  # a point needs one value of each group,
-    bounds: Sequence[Bound] = ()  # and for each key, one number within all of its bounds
+    def nearest(self, query: np.ndarray, k: int, among: np.ndarray | None = None) -> Scored:
+        """The best `k`, as far as an approximate search finds them, with exact scores."""
 
-    @property
-    def strays(self) -> bool:
-        """Whether to step over points that fail the filter (ACORN). The graph has links only for single values."""
-        return bool(self.bounds) or sum(map(len, self.where)) > 1
+    def scores(self, query: np.ndarray, points: np.ndarray) -> Scored: ...
 
-    @property
-    def width(self) -> int:
-        return STRAYING_WIDTH if self.strays else SEARCH_WIDTH
-
-    @property
-    def candidates(self) -> int:
-        return max(self.k, _CANDIDATES) if self.title else self.k
-
-    @property
-    def oversampling(self) -> float:
-        return max(2, _RESCORED / self.candidates)
-
-    def ranges(self) -> dict[str, dict[str, float]]:
-        """The tightest bound at each end, by payload path. Given both gt and gte, Qdrant's index heeds only one."""
-        ranges: dict[str, dict[str, float]] = {}
-        for end, sign in (("g", 1), ("l", -1)):
-            own = (bound for bound in self.bounds if bound.kind.startswith(end))
-            tightest = {b.key: b for b in sorted(own, key=lambda b: (sign * b.limit, not b.kind.endswith("e")))}
-            for key, bound in tightest.items():
-                ranges.setdefault(f"{NUMBERS}.{key}", {})[bound.kind] = bound.limit
-        return ranges
-
-
-class PartMissing(Exception):
-    """The part is gone or damaged, and must be written again."""
-
-
-class Part(Protocol):
-    def search(self, requests: Sequence[Request]) -> list[list[tuple[float, dict[str, Any]]]]:
-        """Scores and payloads for each request, best first."""
-
-    def vector(self, number: int) -> list[float]:
-        """A point's dense vector."""
+    def vectors(self, points: np.ndarray) -> Batch: ...
 
 
 class Store(Protocol):
-    layered: bool  # whether a generation may be an earlier part plus a small one with the changes
+    grows: bool  # whether points can be added to a segment; else they go into a small one beside it
 
     def check(self) -> None:
         """Raise if the store cannot be reached, before hours are spent on encoding."""
 
-    def write(self, name: str, dimensions: int, count: int, batches: Iterable[Sequence[Point]]) -> None: ...
+    def write(self, name: str, dimensions: int, count: int, batches: Iterable[Batch]) -> None: ...
 
-    def open(self, name: str, hidden: Sequence[int] = ()) -> Part:
-        """Open a part, less the points with these numbers."""
+    def add(self, name: str, batches: Iterable[Batch]) -> None:
+        """Only if it `grows`."""
+
+    def open(self, name: str) -> Segment: ...
 
     def announce(self, name: str) -> None:
-        """Tell readers outside Clicksight which part is live."""
+        """Tell readers outside Clicksight which segment is live."""
 
-    def keep_only(self, names: set[str]) -> None: ...
-
-
-def number_paths(points: Iterable[Point]) -> set[str]:
-    return {f"{NUMBERS}.{key}" for point in points for key in point.payload.get(NUMBERS, ())}
+    def delete(self, names: Iterable[str]) -> None: ...
 
 
-def open_store(folder: Path, identity: str, url: str | None) -> Store:
-    if url:
-        from retrieval.index.stores.server import ServerStore
-
-        return ServerStore(url, identity)
-    from retrieval.index.stores.embedded import EmbeddedStore
-
-    return EmbeddedStore(folder)
+def scored(hits: Iterable[tuple[object, float]]) -> Scored:
+    table = np.array(list(hits), [("point", np.int64), ("score", np.float32)])
+    return table["point"], table["score"]

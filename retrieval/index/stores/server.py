@@ -1,11 +1,12 @@
-"""A Qdrant server: a collection for each part."""
+"""A Qdrant server: a collection for each segment."""
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
@@ -16,17 +17,16 @@ from retrieval.errors import InputError, StoreDown
 from retrieval.index.stores.contract import (
     EXACT_UP_TO,
     PICTURE,
-    TITLE,
-    WHERE,
-    PartMissing,
-    Point,
-    Request,
-    Sparse,
-    number_paths,
+    SCANNED_UP_TO,
+    SEARCH_WIDTH,
+    Batch,
+    Scored,
+    SegmentMissing,
+    scored,
 )
 from retrieval.progress import log
 
-_POINTS_A_REQUEST, _SEARCHES_A_REQUEST = 128, 32  # a request may be 32 MB at most
+_POINTS_A_REQUEST = 128  # a request may be 32 MB at most
 _TRIES = 5  # of each write, 1, 2, 4 and 8 seconds apart
 _POINTS_A_SHARD = 5_000_000
 _POLL, _STALLED = 1.0, 3600.0  # seconds between looks at indexing, and without progress before giving up
@@ -61,7 +61,7 @@ _persistently = Retrying(
 
 
 class ServerStore:
-    layered = False  # the alias can name one collection only
+    grows = True
 
     def __init__(self, url: str, identity: str) -> None:
         if not url.startswith(("http://", "https://")):
@@ -72,23 +72,23 @@ class ServerStore:
         with _talking_to(self._url):
             self._client.get_collections()
 
-    def write(self, name: str, dimensions: int, count: int, batches: Iterable[Sequence[Point]]) -> None:
-        collection, large, indexed = f"{self._alias}-{name}", count > EXACT_UP_TO, set[str]()
+    def write(self, name: str, dimensions: int, count: int, batches: Iterable[Batch]) -> None:
+        collection, large = f"{self._alias}-{name}", count > EXACT_UP_TO
         with _talking_to(self._url):
             self._create(collection, dimensions, count)
-            for batch in batches:
-                # Payload indexes come before the graph, which then gets links for their values.
-                for path in sorted(({WHERE} | number_paths(batch)) - indexed):
-                    kind = models.PayloadSchemaType.KEYWORD if path == WHERE else models.PayloadSchemaType.FLOAT
-                    _persistently(self._client.create_payload_index, collection, path, kind)
-                    indexed.add(path)
-                for start in range(0, len(batch), _POINTS_A_REQUEST):
-                    points = list(map(_point, batch[start : start + _POINTS_A_REQUEST]))
-                    _persistently(self._client.upsert, collection, points, wait=True)
+            self.add(name, batches)
             if (held := _persistently(self._client.count, collection, exact=True).count) != count:
                 raise StoreDown(f"{self._url} holds {held:,} of the {count:,} points sent; see its log, and try again.")
             if large:
                 self._build_graph(collection, count)
+
+    def add(self, name: str, batches: Iterable[Batch]) -> None:
+        with _talking_to(self._url):
+            for points, vectors in batches:
+                for start in range(0, len(points), _POINTS_A_REQUEST):
+                    span = slice(start, start + _POINTS_A_REQUEST)
+                    batch = models.Batch(ids=points[span].tolist(), vectors={PICTURE: vectors[span].tolist()})
+                    _persistently(self._client.upsert, f"{self._alias}-{name}", batch, wait=True)
 
     def _create(self, collection: str, dimensions: int, count: int) -> None:
         large, replicas = count > EXACT_UP_TO, count_from("CLICKSIGHT_QDRANT_REPLICAS")
@@ -99,7 +99,7 @@ class ServerStore:
         self._client.create_collection(
             collection,
             {PICTURE: models.VectorParams(size=dimensions, distance=models.Distance.DOT, on_disk=large, datatype=half)},
-            sparse_vectors_config={TITLE: models.SparseVectorParams()},
+            hnsw_config=models.HnswConfigDiff(full_scan_threshold=SCANNED_UP_TO * dimensions // 512),  # kB
             shard_number=count_from("CLICKSIGHT_QDRANT_SHARDS") or needed,
             replication_factor=replicas,
             write_consistency_factor=replicas,  # a search may go to any replica
@@ -124,70 +124,51 @@ class ServerStore:
             if state[0] == models.CollectionStatus.RED or waited:
                 raise StoreDown(f"{self._url} did not index {collection} ({info.optimizer_status}); see its log.")
 
-    def open(self, name: str, hidden: Sequence[int] = ()) -> "_Collection":
+    def open(self, name: str) -> "_Collection":
         collection = f"{self._alias}-{name}"
         with _talking_to(self._url):
             if not self._client.collection_exists(collection):
-                raise PartMissing(f"{self._url} has no collection {collection}")
-        return _Collection(self._url, self._client, collection, hidden)
+                raise SegmentMissing(f"{self._url} has no collection {collection}")
+        return _Collection(self._url, self._client, collection)
 
     def announce(self, name: str) -> None:
         alias = models.CreateAlias(collection_name=f"{self._alias}-{name}", alias_name=self._alias)
         with _talking_to(self._url):
             _persistently(self._client.update_collection_aliases, [models.CreateAliasOperation(create_alias=alias)])
 
-    def keep_only(self, names: set[str]) -> None:
+    def delete(self, names: Iterable[str]) -> None:
         with _talking_to(self._url):
-            for collection in self._client.get_collections().collections:
-                owner, _, name = collection.name.rpartition("-")
-                if owner == self._alias and name not in names:
-                    self._client.delete_collection(collection.name)
+            for name in names:
+                self._client.delete_collection(f"{self._alias}-{name}")
 
 
 class _Collection:
-    def __init__(self, url: str, client: QdrantClient, name: str, hidden: Sequence[int]) -> None:
+    def __init__(self, url: str, client: QdrantClient, name: str) -> None:
         self._url, self._client, self._name = url, client, name
-        self._hidden: Any = [models.HasIdCondition(has_id=list(hidden))] if hidden else None
 
-    def search(self, requests: Sequence[Request]) -> list[list[tuple[float, dict[str, Any]]]]:
-        answers = []
+    def nearest(self, query: np.ndarray, k: int, among: np.ndarray | None = None) -> Scored:
+        rescored = models.QuantizationSearchParams(rescore=True)
+        return self._query(query, k, among, models.SearchParams(hnsw_ef=SEARCH_WIDTH, quantization=rescored))
+
+    def scores(self, query: np.ndarray, points: np.ndarray) -> Scored:
+        exactly = models.SearchParams(exact=True, quantization=models.QuantizationSearchParams(ignore=True))
+        return self._query(query, len(points), points, exactly)
+
+    def vectors(self, points: np.ndarray) -> Batch:
         with _talking_to(self._url):
-            for start in range(0, len(requests), _SEARCHES_A_REQUEST):
-                queries = [self._query(request) for request in requests[start : start + _SEARCHES_A_REQUEST]]
-                answers += self._client.query_batch_points(self._name, queries)
-        return [[(point.score, point.payload or {}) for point in answer.points] for answer in answers]
+            found: Any = self._client.retrieve(self._name, points.tolist(), False, [PICTURE])
+        return np.array([p.id for p in found], np.int64), np.array([p.vector[PICTURE] for p in found], np.float32)
 
-    def vector(self, number: int) -> list[float]:
+    def _query(self, query: np.ndarray, k: int, among: np.ndarray | None, params: models.SearchParams) -> Scored:
+        where = None if among is None else models.Filter(must=[models.HasIdCondition(has_id=among.tolist())])
         with _talking_to(self._url):
-            vectors: Any = self._client.retrieve(self._name, [number], False, [PICTURE])[0].vector
-        return vectors[PICTURE]
-
-    def _query(self, request: Request) -> models.QueryRequest:
-        must: Any = [models.FieldCondition(key=WHERE, match=models.MatchAny(any=list(v))) for v in request.where]
-        must += [models.FieldCondition(key=key, range=models.Range(**ends)) for key, ends in request.ranges().items()]
-        where = models.Filter(must=must, must_not=self._hidden) if must or self._hidden else None
-        rescoring = models.QuantizationSearchParams(rescore=True, oversampling=request.oversampling)
-        acorn = models.AcornSearchParams(enable=request.strays)
-        params = models.SearchParams(hnsw_ef=request.width, quantization=rescoring, acorn=acorn)
-        picture: dict[str, Any] = {"query": request.picture.tolist(), "using": PICTURE, "params": params}
-        if not request.title:
-            return models.QueryRequest(**picture, limit=request.k, filter=where, with_payload=True)
-        both, limit = (picture, {"query": _sparse(request.title), "using": TITLE}), request.candidates
-        candidates = [models.Prefetch(**query, limit=limit, filter=where) for query in both]
-        return models.QueryRequest(
-            prefetch=[models.Prefetch(**query, limit=2 * limit, prefetch=candidates) for query in both],
-            query=models.FormulaQuery(
-                formula=models.SumExpression(sum=["$score[0]", "$score[1]"]), defaults={"$score[1]": 0.0}
-            ),
-            limit=request.k,
-            with_payload=True,
-        )
-
-
-def _point(point: Point) -> models.PointStruct:
-    vectors: Any = {PICTURE: point.picture.tolist(), TITLE: _sparse(point.title)}
-    return models.PointStruct(id=point.number, vector=vectors, payload=point.payload)
-
-
-def _sparse(weights: Sparse) -> models.SparseVector:
-    return models.SparseVector(indices=list(weights), values=list(weights.values()))
+            found = self._client.query_points(
+                self._name,
+                query.tolist(),
+                PICTURE,
+                query_filter=where,
+                search_params=params,
+                limit=k,
+                with_payload=False,
+            )
+        return scored((point.id, point.score) for point in found.points)

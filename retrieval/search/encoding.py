@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 
 import numpy as np
@@ -23,11 +24,23 @@ class QueryEncoder:
         self._asking, self._turn = threading.Lock(), threading.Condition()
         self._running = False
 
-    def feature(self, text: str) -> np.ndarray:
+    def features(self, texts: Sequence[str]) -> np.ndarray:
         with self._asking:
-            if (feature := self._features.get(text)) is None:
-                feature = self._features[text] = Future()
-                self._waiting.put((text, feature))
+            for text in dict.fromkeys(texts):
+                if text not in self._features:
+                    self._features[text] = Future()
+                    self._waiting.put((text, self._features[text]))
+            wanted = [self._features[text] for text in texts]
+        return np.array(list(map(self._await, wanted)))
+
+    def remember(self, texts: Sequence[str], features: np.ndarray) -> None:
+        """Features that were stored earlier."""
+        with self._asking:
+            for text, feature in zip(texts, features.astype(np.float32), strict=True):
+                self._features[text] = known = Future[np.ndarray]()
+                known.set_result(feature)
+
+    def _await(self, feature: Future[np.ndarray]) -> np.ndarray:
         while True:  # whoever finds the encoder idle runs it, for everyone
             with self._turn:
                 self._turn.wait_for(lambda: feature.done() or not self._running)

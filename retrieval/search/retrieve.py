@@ -1,0 +1,220 @@
+"""The second stage: candidates from the vectors and from the text, each scored on both, in its best picture."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from retrieval.catalog.catalog import Catalog
+from retrieval.catalog.matching import TextMatch, match_terms, match_text, terms_of
+from retrieval.catalog.text import STATED, code_of
+from retrieval.encoders.encoder import unit
+from retrieval.index.stores.contract import SCANNED_UP_TO, Scored, scored
+from retrieval.index.vectors import Vectors
+from retrieval.model.score import fill_text, fill_visual, text_score
+from retrieval.search.understand import Query
+from retrieval.search.variants import choose_variants
+
+LEAST_DEPTH = 200  # candidates from each of the two sides
+_LIKE = 0.35  # pictures resemble each other far more than they do texts, so equal parts would drown the text
+_AWAY = 1.0  # how far a query moves away from what it does not want, in steps of what that would add to it
+_CODE, _CODE_ITEMS = 2.0, 200  # what a code counts for, far above any other score; and the most items that have one
+_CODE_LIKE = re.compile(rb"(?=.*[a-z])(?=.*\d).{3,}|\d{5,}")
+_ORDINARY = 0.8  # the quantile of the pictures' scores that says nothing yet
+_MOST_OVERFETCHED = 2000
+
+
+@dataclass(frozen=True)
+class Candidates:
+    items: np.ndarray  # rows of the catalogue, as are
+    variants: np.ndarray  # the variant to show
+    pictures: np.ndarray  # and its picture, or -1
+    parts: dict[str, np.ndarray]  # of the score
+
+    @property
+    def scores(self) -> np.ndarray:
+        return sum(self.parts.values(), np.zeros(len(self.items)))
+
+    def take(self, places: np.ndarray) -> "Candidates":
+        parts = {name: part[places] for name, part in self.parts.items()}
+        return Candidates(self.items[places], self.variants[places], self.pictures[places], parts)
+
+    def adding(self, name: str, part: np.ndarray) -> "Candidates":
+        return replace(self, parts=self.parts | {name: part}) if part.any() else self
+
+    def then(self, other: "Candidates") -> "Candidates":
+        both = (self, other)
+        rows = (np.concatenate([getattr(own, name) for own in both]) for name in ("items", "variants", "pictures"))
+        names = self.parts | other.parts
+        parts = {n: np.concatenate([own.parts.get(n, np.zeros(len(own.items))) for own in both]) for n in names}
+        return Candidates(*rows, parts)  # type: ignore[call-arg, arg-type]
+
+
+class Retrieval:
+    """One query on one catalogue. `features` are those of `query.texts`, and `like` is that of a picture."""
+
+    def __init__(
+        self, query: Query, features: np.ndarray, like: np.ndarray | None, catalog: Catalog, vectors: Vectors
+    ) -> None:
+        self.query, self.catalog, self.vectors, self.model = query, catalog, vectors, vectors.model
+        self.feature = features[0] if query.text else None
+        self.by_picture, self.trust = like is not None, 0.0
+        self.vector = self._query_vector(features, like)
+        self.wordings: list[TextMatch] = [match_text(catalog, text) for text in (query.text, *query.synonyms)]
+        self.own = (
+            np.maximum.reduce([own.scores for own in self.wordings]) if query.synonyms else self.wordings[0].scores
+        )
+        self.links = self.model.linked(query.text) if self.trust and self.model.mix.links else {}
+        self.text = text_score(
+            self.own, match_terms(catalog, self.links) if self.links else 0, self.trust, self.model.mix
+        )
+        self.text *= 0.5 if self.by_picture else 1
+        self._nearest: dict[int, Scored] = {}
+        self._scored = scored([])  # all points so far, ascending
+
+    @cached_property
+    def wanted(self) -> np.ndarray:
+        """A mask of the variants that the query does not rule out."""
+        catalog, rows = self.catalog, self.catalog.rows
+        wanted = catalog.alive[rows.variant_items]
+        for phrase in self.query.without:
+            having, terms = wanted.copy(), terms_of(catalog, phrase)
+            for term in terms:
+                items, own = np.zeros(len(catalog.alive), bool), self.options(term.ids)
+                items[term.postings.items[term.postings.weights >= STATED]] = True
+                items[rows.variant_items[own]] = False  # where variants differ, only those that have it go
+                stated = items[rows.variant_items]
+                stated[own] = True
+                having &= stated
+            wanted &= ~having if terms else True
+        return wanted
+
+    @cached_property
+    def codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The variants whose code the query holds, whole or in part, and how well each fits."""
+        tokens, owners = self.query.text.split()[:12], self.catalog.rows.variant_items
+        runs = [tokens[start : start + size] for size in (3, 2, 1) for start in range(len(tokens) - size + 1)]
+        for run in (tokens, *runs) if tokens else ():  # the longest that is one
+            code = code_of("".join(run))
+            is_code = bool(_CODE_LIKE.fullmatch(code))
+            if code and (is_code or run is tokens):
+                variants, fit = self.catalog.text.variants_with_code(code, partial=is_code)
+                if not is_code and (code.isalpha() and self.own.any()):
+                    continue  # an id such as "black-shoes" is only words
+                if 0 < len(np.unique(owners[variants])) <= _CODE_ITEMS:
+                    return variants, fit
+        return np.zeros(0, np.int32), np.zeros(0)
+
+    @cached_property
+    def named(self) -> list[np.ndarray]:
+        """For the query's code, or else each of its terms, the variants that have it."""
+        coded, fit = self.codes
+        if len(coded) and len(self.query.text.split()) == 1:
+            return [coded[fit == fit.max()]]
+        return [self.options(term.ids) for term in self.wordings[0].terms]
+
+    @cached_property
+    def ordinary(self) -> float:
+        """A visual score that many pictures reach."""
+        if self.vector is None or not len(sample := self.vectors.sample):
+            return 0.0
+        return float(np.sort(sample @ self.vector)[int(_ORDINARY * (len(sample) - 1))])
+
+    def options(self, terms: frozenset[int]) -> np.ndarray:
+        return np.concatenate([self.catalog.text.options.get(term)[0] for term in terms])
+
+    def candidates(self, count: int, passing: np.ndarray, extra: np.ndarray) -> Candidates:
+        """At least `count` items with a variant in this mask, if there are so many, and those of `extra` that have."""
+        catalog, depth = self.catalog, max(LEAST_DEPTH, 2 * count)
+        allowed = catalog.items_with(passing)
+        seen = self._by_looks(count, depth, allowed)
+        read = best_of(np.flatnonzero((self.text > 0) & allowed), self.text, depth)
+        items = np.unique(np.concatenate([seen, read, catalog.rows.variant_items[self.codes[0]], extra]))
+        items = items[allowed[items]]
+        if len(seen) < count:  # the rest have no picture
+            items = np.union1d(items, np.flatnonzero(allowed)[: count + len(items)])
+        return self.assess(items, passing)
+
+    def assess(self, items: np.ndarray, passing: np.ndarray) -> Candidates:
+        """Score these items, each of which has a variant in the mask."""
+        catalog, (coded, fit) = self.catalog, self.codes
+        choices = choose_variants(catalog, items, passing, self.named)
+        shown = choices.pictures >= 0
+        scores = np.full(len(shown), np.nan if self.vector is not None else 0, np.float32)
+        if self.vector is not None:
+            scores[shown] = self._scores(catalog.rows.picture_points[choices.pictures[shown]])
+        order = np.lexsort((-scores, choices.places))  # NaN goes last
+        best = order[np.diff(choices.places[order], prepend=-1) > 0]
+        visual = scores[best]
+        if not shown.all():
+            highest = float(self._scored[1].max(initial=self.ordinary))
+            visual = fill_visual(visual, self.own[items], self.ordinary, highest)
+        code = np.zeros(len(items))
+        if len(coded):
+            by_item = np.zeros(len(catalog.alive))
+            np.maximum.at(by_item, catalog.rows.variant_items[coded], _CODE * fit)
+            code = by_item[items]
+        found = Candidates(items, choices.variants[best], choices.pictures[best], {"picture": visual})
+        return found.adding("text", fill_text(visual, self.text[items], catalog.rows.has_text[items])).adding(
+            "code", code
+        )
+
+    def _by_looks(self, count: int, depth: int, allowed: np.ndarray) -> np.ndarray:
+        """What passes among the nearest of all, if that is enough. Else the store is told what passes."""
+        if self.vector is None:
+            return np.zeros(0, np.int32)
+        catalog, among, k = self.catalog, None, depth
+        while True:
+            found = self._nearest.get(k) if among is None else None
+            points, _ = found = found or self._remember(self.vectors.nearest(self.vector, k, among))
+            if among is None:
+                self._nearest[k] = found
+            items = np.unique(catalog.rows.picture_items[catalog.points.join(points)[1]])
+            items = items[allowed[items]]
+            if len(items) >= count or len(points) < k:
+                return items
+            if among is None:
+                passing = allowed[catalog.rows.picture_items]
+                needed = int(1.2 * k * count / max(len(items), 1))
+                if np.count_nonzero(passing) <= SCANNED_UP_TO or needed > max(_MOST_OVERFETCHED, 4 * depth):
+                    among, k = catalog.rows.picture_points.compress(passing), depth
+                    if not len(among):
+                        return items
+                else:
+                    k = needed
+            else:
+                k *= 4
+
+    def _scores(self, points: np.ndarray) -> np.ndarray:
+        assert self.vector is not None
+        self._remember(self.vectors.scores(self.vector, np.setdiff1d(points, self._scored[0])))
+        known, scores = self._scored
+        return scores[known.searchsorted(points).clip(max=len(known) - 1)]
+
+    def _remember(self, found: Scored) -> Scored:
+        if len(found[0]):
+            points, first = np.unique(np.concatenate([self._scored[0], found[0]]), return_index=True)
+            self._scored = points, np.concatenate([self._scored[1], found[1]])[first]
+        return found
+
+    def _query_vector(self, features: np.ndarray, like: np.ndarray | None) -> np.ndarray | None:
+        query, vector = self.query, None
+        if query.text:
+            wordings = [query.text, *query.synonyms]
+            # What is unwanted is read with the query's own trust, so that the difference is that of the words alone.
+            vectors, trust = self.model.queries(features, [*wordings, *[query.text] * len(query.without)])
+            vector, self.trust = vectors[: len(wordings)].mean(axis=0), float(trust[0])
+            if query.without:
+                vector = (
+                    vector - _AWAY * (vectors[len(wordings) :] - vectors[0]).sum(axis=0) / len(query.without) ** 0.5
+                )
+        if like is None:
+            return vector
+        picture = self.model.picture_query(like)
+        return picture if vector is None else unit(vector + _LIKE * picture)
+
+
+def best_of(rows: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` of these rows, those with the highest scores, in no order."""
+    return rows[np.argpartition(-scores[rows], count)[:count]] if len(rows) > count else rows

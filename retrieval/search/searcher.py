@@ -1,0 +1,220 @@
+"""The one way to search, behind Python, the commands, HTTP and `eval`:
+
+understand -> retrieve -> rank, with the owner's rules -> page
+"""
+
+import copy
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from cachetools import LRUCache
+
+from retrieval.catalog.catalog import Catalog
+from retrieval.catalog.filters import Condition, passing_variants, require_field
+from retrieval.catalog.items import Picture, point_of
+from retrieval.catalog.matching import languages_of
+from retrieval.encoders.encoder import CpuEncoder
+from retrieval.errors import InputError, NotIndexed
+from retrieval.index.generation import Generation
+from retrieval.index.vectors import Vectors
+from retrieval.model.model import Model
+from retrieval.search.copies import Copies
+from retrieval.search.encoding import QueryEncoder
+from retrieval.search.page import count_values, hits_of, in_order, pictures_of
+from retrieval.search.rank import Ranker, Ranking
+from retrieval.search.requests import MOST_HITS, Answer, SearchRequest, Understood
+from retrieval.search.retrieve import Candidates, Retrieval
+from retrieval.search.rules import Rules
+from retrieval.search.suggest import Suggester
+from retrieval.search.understand import Query, understand
+from retrieval.search.understand.spelling import Vocabulary
+
+_REMEMBERED_HITS, _REMEMBERED_BYTES = 100_000, 64 << 20
+_COLLAPSED_MATCHES = 200  # that are looked through for copies, so that `total` is the same on their pages
+_UNSURE = 0.1  # the most confidence in an answer without a match
+
+
+class Searcher:
+    """One generation's items under one model: the generation's own, unless another is given. Threads may share it."""
+
+    def __init__(self, generation: Generation, model: Model | None = None, queries: QueryEncoder | None = None) -> None:
+        """`queries` is used again if it is for the same backbone."""
+        self.generation, self.vectors = generation, Vectors.open(generation, model)
+        self.model, self._copies = self.vectors.model, Copies()
+        same = queries and queries.encoder.backbone == self.model.backbone
+        self.queries = queries if queries and same else QueryEncoder(CpuEncoder(self.model.backbone))
+        self._suggester = Suggester(self.catalog, self.model.popular_queries)
+        self._read_rules()
+        self._forget()
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.generation.catalog
+
+    @property
+    def encoder(self) -> CpuEncoder:
+        return self.queries.encoder
+
+    def refreshed(self) -> "Searcher":
+        """With the writes, removals and rules made since; itself if there are none."""
+        generation, rules = self.generation.refreshed(), self.generation.folder.rules.version()
+        if generation is self.generation and rules == self._rules_version:
+            return self
+        fresh = copy.copy(self)
+        fresh.generation, fresh.vectors = generation, self.vectors.covering(generation)
+        if rules != self._rules_version:
+            fresh._read_rules()
+        fresh._vocabulary = fresh._vocabulary.with_catalog(fresh.catalog)
+        fresh._forget()
+        return fresh
+
+    def remembered(self, request: SearchRequest) -> Answer | None:
+        with self._remembering:
+            return self._answers.get(request) if request.upload is None else None
+
+    def search(self, request: SearchRequest) -> Answer:
+        if answer := self.remembered(request):
+            return answer
+        self._check(request)
+        answer = self._answer(request, self.understand(request))
+        if request.upload is None:
+            with self._remembering:
+                self._answers[request] = answer
+        return answer
+
+    def understand(self, request: SearchRequest) -> Query:
+        if request.literal or not request.text:
+            return Query(request.text)
+        return self.rules.with_synonyms(understand(request.text, self._vocabulary, self.fields(request.public)))
+
+    def matches(self, request: SearchRequest) -> np.ndarray:
+        """The rows of all items that answer an unfiltered search by text."""
+        query = self.understand(request)
+        ranker = self._ranker(query, query.where, None)
+        found = self._ranking(ranker, (query, frozenset(query.where), None), 0).matches
+        return found[self.catalog.items_with(ranker.passing)[found]]
+
+    def warm(self) -> None:
+        """Load the words for spelling and completion, which are otherwise loaded on first use."""
+        self._vocabulary.warm()
+        self.suggest("a")
+
+    def texts_of(self, requests: Sequence[SearchRequest]) -> list[str]:
+        """What these will need encoded; that is quicker in one go."""
+        return list(dict.fromkeys(text for request in requests for text in self.understand(request).texts))
+
+    def suggest(self, typed: str, count: int = 8, public: frozenset[str] | None = None) -> list[str]:
+        found = self._suggester.complete(self.catalog, typed, public, count)
+        return [text for text in found if not self.rules.steering(Query(text), self.catalog).nothing]
+
+    def fields(self, public: frozenset[str] | None) -> list[str]:
+        return [name for name in self.catalog.schema.fields if public is None or name in public]
+
+    def picture(self, name: str) -> Picture:
+        """By its id, or the first of an item's."""
+        row = None if (picture := self.catalog.find_picture(name)) else self.catalog.find(name)
+        pictures = [picture] if row is None else [own for own in self.catalog.item(row).pictures if own.key]
+        if not pictures or pictures[0] is None:
+            raise NotIndexed(
+                "The index has no such picture; give the `id` of a hit, or its `item` if it has a picture."
+            )
+        return pictures[0]
+
+    def feature_of(self, name: str) -> np.ndarray:
+        point = np.array([point_of(self.picture(name).key)])
+        return self.vectors.of_points(point)[0, : self.model.backbone.dimensions]
+
+    def _answer(self, request: SearchRequest, query: Query) -> Answer:
+        catalog, where, end = self.catalog, (*request.where, *query.where), request.offset + request.k
+        ranker = self._ranker(query, where, self.feature_of(request.like) if request.like else request.upload)
+        key = (query, frozenset(where), request.like) if request.upload is None else None
+        ranking = self._ranking(ranker, key, 0)
+        matching = catalog.mask_of(ranking.matches)[catalog.rows.variant_items] & ranker.wanted
+        total = int(np.count_nonzero(catalog.items_with(matching & ranker.passing)))
+        listed = total if request.matches or request.sort else int(np.count_nonzero(catalog.items_with(ranker.passing)))
+
+        def head(count: int) -> Candidates:
+            count = min(count, listed, MOST_HITS)
+            if request.sort:
+                return in_order(ranker, matching, request.sort, count)
+            found = self._ranking(ranker, key, count).candidates
+            return found.take(np.arange(min(count, len(found.items))))
+
+        found, copies = self._without_copies(head, end, total) if request.collapse else (head(end), np.zeros(0, int))
+        page = found.take(np.arange(request.offset, min(end, len(found.items))))
+        confidence = ranking.confidence if total or ranking.confidence is None else min(ranking.confidence, _UNSURE)
+        return Answer(
+            generation=self.generation.number,
+            hits=hits_of(catalog, page, ranking.matches, request.public, request.explain),
+            total=total - int(np.isin(copies, ranking.matches).sum()),
+            more=min(listed, MOST_HITS) - len(copies) > end,
+            understood=Understood(query.text, list(map(str, query.where)), list(query.without)),
+            confidence=confidence,
+            truncated=bool(query.text) and self.encoder.is_truncated(query.text),
+            counts=count_values(catalog, request.counts, matching, where),
+            identities=catalog.rows.identities[page.items].tolist(),
+            pinned=[]
+            if request.sort
+            else [n for n, row in enumerate(page.items.tolist()) if row in ranker.steering.pins],
+        )
+
+    def _ranker(self, query: Query, where: Sequence[Condition], like: np.ndarray | None) -> Ranker:
+        catalog, passing = self.catalog, passing_variants(self.catalog, where) if where else None
+        retrieval = Retrieval(
+            query, self.queries.features(query.texts if query.text else []), like, catalog, self.vectors
+        )
+        return Ranker(retrieval, passing, self.rules.steering(query, catalog))
+
+    def _ranking(self, ranker: Ranker, key: object, end: int) -> Ranking:
+        with self._remembering:
+            ranking = known = self._rankings.get(key)
+        ranking = ranking or ranker.first()
+        while not ranking.reaches(end):
+            ranking = ranker.deeper(ranking)
+        if key and ranking is not known:
+            with self._remembering:
+                self._rankings[key] = ranking
+        return ranking
+
+    def _without_copies(self, head: Callable[[int], Candidates], end: int, total: int) -> tuple[Candidates, np.ndarray]:
+        """At least `end` hits if there are so many, and the items left out."""
+        count = max(end + 1, min(total, _COLLAPSED_MATCHES))
+        while True:
+            found = head(count)
+            is_copy = self._copies.find(pictures_of(self.catalog, found), self.generation, self.vectors)
+            if len(found.items) < count or np.count_nonzero(~is_copy) > end:
+                return found.take(np.flatnonzero(~is_copy)), found.items[is_copy]
+            count *= 2
+
+    def _check(self, request: SearchRequest) -> None:
+        if not 1 <= request.k <= MOST_HITS or request.offset < 0:
+            raise InputError(
+                f"k is {request.k} and offset {request.offset}; ask for 1 to {MOST_HITS:,} hits, from 0 on."
+            )
+        if request.like and request.upload is not None:
+            raise InputError("A picture was uploaded and `like` was given; give one of them.")
+        fields = self.fields(request.public)
+        for condition in request.where:
+            require_field(condition.field, fields, "filter on")
+        for name in request.counts:
+            require_field(name, fields, "count")
+        if request.sort:
+            require_field(request.sort.removeprefix("-"), fields, "sort by")
+
+    def _read_rules(self) -> None:
+        file = self.generation.folder.rules
+        self._rules_version = file.version()
+        self.rules = Rules(file.read(), languages_of(self.catalog)[0])
+        self._vocabulary = Vocabulary(self.catalog, self.model.popular_queries, self.rules.words)
+
+    def _forget(self) -> None:
+        self._remembering = threading.Lock()
+        self._answers: LRUCache[SearchRequest, Answer] = LRUCache(
+            _REMEMBERED_HITS,
+            lambda answer: min(len(answer.hits) + sum(map(len, answer.counts.values())) // 8 + 5, 20_000),
+        )
+        self._rankings: LRUCache[object, Ranking] = LRUCache(
+            _REMEMBERED_BYTES,
+            lambda found: min(found.matches.nbytes + 60 * len(found.candidates.items) + 2000, _REMEMBERED_BYTES),
+        )
