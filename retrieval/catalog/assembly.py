@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from retrieval.catalog.feeds import Row
 from retrieval.catalog.items import Item, Picture, item_of, picture_item
@@ -12,12 +13,18 @@ from retrieval.terms.languages import fill_languages
 _SAMPLE = 300  # characters of an untitled item's cells, to tell its language by
 
 
-def resolve_pictures(rows: Sequence[Row], pictures: Collection[str], catalog: str | None) -> dict[str, str]:
-    """The picture id for each name in these rows that has one. Unknown ones are reported, if `catalog` is named."""
+def resolve_pictures(
+    rows: Sequence[Row], pictures: Collection[str], catalog: str | None, relative: bool = False
+) -> dict[str, str]:
+    """The picture id for each name in these rows that has one. Unknown ones are reported, if `catalog` is named.
+
+    `relative` says that its paths start from its own folder.
+    """
     wanted = list(dict.fromkeys(name for row in rows for name in (*row.own, *row.gallery)))
     ids = list(pictures)
     names = Names(ids)
-    found = {name: ids[row] for name, row in zip(wanted, names.rows(wanted), strict=True) if row is not None}
+    paths = [names.relative_to(Path(catalog), name) for name in wanted] if catalog and relative else wanted
+    found = {name: ids[row] for name, row in zip(wanted, names.rows(paths), strict=True) if row is not None}
     if catalog and len(found) < len(wanted):
         naming = [own for row in rows if (own := (*row.own, *row.gallery))]
         unknown = sum(not found.keys() & own for own in naming)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
-from retrieval.catalog.names import Names
+from retrieval.catalog.names import RELATIVE_COLUMN, Names
 from retrieval.files.records import KARPATHY_SPLIT
-from retrieval.files.tables import RESULTS, Layout, beside, plain_name, read_header, read_table, tidy
+from retrieval.files.tables import RESULTS, Layout, read_header, read_table, tidy
 from retrieval.progress import log
 
 _LAYOUT = Layout("a file of titles or captions", ("image", "title"), ("language", KARPATHY_SPLIT), synonyms=RESULTS)
@@ -15,8 +15,9 @@ _LAYOUT = Layout("a file of titles or captions", ("image", "title"), ("language"
 def read_captions(path: Path, names: Names, for_training: bool) -> pl.DataFrame:
     """Return image, title and language."""
     table, header = read_table(path, _LAYOUT), read_header(path, _LAYOUT)
-    if plain_name(header[_LAYOUT.locate(header)["image"]]) == "filename":
-        table = table.with_columns(beside(path, table["image"]))
+    if header[_LAYOUT.locate(header)["image"]] == RELATIVE_COLUMN:
+        ids = [name and names.relative_to(path, name) for name in table["image"]]
+        table = table.with_columns(image=pl.Series(ids, dtype=pl.String))
     if table[KARPATHY_SPLIT].n_unique() > 1:  # never train on captions that are kept for scoring, nor the reverse
         indexed = pl.Series(names.rows(table["image"].to_list()), dtype=pl.Int64).is_not_null()
         for splits in [["train", "restval"]] if for_training else [["test"], ["val"]]:

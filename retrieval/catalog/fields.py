@@ -38,7 +38,7 @@ class FieldType:
         """From a column's distinct cells."""
         if name in _WHOLE:
             return cls(notation_of(cells) if name == "id" else None, is_code=name in CODES)
-        whole = notation_of(cells)
+        whole = notation_of(cells, name)
         lists = [parts for cell in cells if amount(cell, whole) is None and len(parts := _split(cell)) > 1]
         uses = Counter(part.casefold() for parts in lists for part in parts)
         # "Smith, Jones & Co" is one brand. A column holds lists if their parts turn up elsewhere in it.

@@ -1,5 +1,6 @@
 """Matches the names that tables give pictures and items to the rows of an index's table."""
 
+import os
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from retrieval.progress import log
 if TYPE_CHECKING:
     import polars as pl
 
+RELATIVE_COLUMN = "file_name"  # in Hugging Face's metadata, its paths start from that file's folder
 _SEVERAL = -1
 
 
@@ -42,6 +44,11 @@ class Names:
             row = next((row for way in ways if (row := way(name)) is not None), None)
             rows[i] = self._first_rows.get(names[i]) if row == _SEVERAL else row
         return rows
+
+    def relative_to(self, table: Path, name: str) -> str:
+        """The id of the picture that lies at this path from the table's folder; else the name as it is."""
+        path = os.path.normpath(os.path.join(os.path.abspath(table.parent), name.replace("\\", "/")))
+        return next((end for end in endings(path) if end in self._exact), name)
 
     def attach(self, path: Path, table: "pl.DataFrame") -> tuple["pl.DataFrame", int]:
         """Turn `image` into `picture`, a row of the index, null where unknown. Also return how many are unknown."""

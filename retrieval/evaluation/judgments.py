@@ -13,7 +13,8 @@ from retrieval.errors import InputError
 from retrieval.evaluation.trec import QRELS, read_qrels
 from retrieval.events.importers import is_log
 from retrieval.events.logs import read_logs
-from retrieval.files.tables import RESULTS, Layout, numbers, read_header, read_table, refuse, tidy
+from retrieval.files.tables import RESULTS, Layout, read_header, read_table, refuse, tidy
+from retrieval.files.values import numbers
 from retrieval.progress import log
 from retrieval.terms.languages import fill_languages
 

@@ -9,8 +9,9 @@ import polars as pl
 
 from retrieval.errors import InputError
 from retrieval.files.durable import staged
-from retrieval.files.tables import RESULTS, SYNONYMS, Layout, numbers, read_table, tidy
+from retrieval.files.tables import RESULTS, SYNONYMS, Layout, read_table, tidy
 from retrieval.files.text import open_text
+from retrieval.files.values import numbers
 
 _TOPIC = re.compile(r"<num>\s*(?:Number:)?\s*([^\s<]+).*?<title>\s*(?:Topic:)?([^<]*)", re.DOTALL | re.IGNORECASE)
 _XML_TOPIC = re.compile(r'<topic number="([^"]+)"[^>]*>\s*<query>([^<]*)')

@@ -38,10 +38,21 @@ def read_logs(
     for path, rows in import_logs(paths, needs_times=by_date):
         if by_date and len(rows) and not rows["time"].count():
             raise InputError(f"{path} has no `time` column, which choosing by date needs; add one.")
-        pictures, strays = names.attach(path, rows.drop_in_place("image").to_frame())
-        unknown += strays
-        put(rows, pictures["picture"])
+        put(rows, _pictures(path, rows.drop_in_place("image"), names))
+        unknown += rows["picture"].null_count()
         tables.append(keep(rows, wanted).select(SCHEMA.names()))
     for part in recorded:
         tables.append(compact(part).with_columns(part["picture"]).filter(wanted).select(SCHEMA.names()))
     return Log(pl.concat(tables), unknown)
+
+
+def _pictures(path: Path, images: pl.Series, names: Names) -> pl.Series:
+    """As `Names.attach` does, but by the names' codes: a join would take more memory than the log."""
+    distinct = images.unique(maintain_order=True).drop_nulls()
+    codes = distinct.to_physical()
+    by_code = pl.Series("picture", [], pl.Int64).clear(int(codes.to_numpy().max(initial=0)) + 1)
+    by_code.scatter(codes, pl.Series(names.rows(distinct.to_list()), dtype=pl.Int64))
+    pictures = by_code.gather(images.to_physical())
+    unknown = distinct.filter(by_code.gather(codes).is_null())
+    names.report(path, pictures.null_count(), len(pictures), next(iter(unknown.head(1)), ""))
+    return pictures

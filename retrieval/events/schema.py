@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from retrieval.files.tables import NOTHING, by_value, tidy
+from retrieval.files.tables import tidy
 from retrieval.files.times import split_times
+from retrieval.files.values import by_value, known
 
 ACTION = pl.Enum(["click", "cart", "purchase", "download"])
 SCHEMA = pl.Schema(
@@ -45,13 +46,6 @@ def compact(table: pl.DataFrame) -> pl.DataFrame:
         *(pl.col(name).cast(SCHEMA[name]) for name in ("clicked", "position", *_USUAL)),
         *(pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in ("user", "search")),
     )
-
-
-def known(cells: pl.Series, blanks: tuple[str, ...] = NOTHING) -> pl.Series:
-    """Null in place of the words that stand for nothing."""
-    spellings = list({spell(word) for word in blanks for spell in (str, str.lower, str.upper, str.title)} | {"NaN"})
-    blank = cells.is_in(spellings)
-    return cells.set(blank.fill_null(False), None) if blank.any() else cells
 
 
 def _queries(texts: pl.Series) -> pl.Series:

@@ -24,8 +24,8 @@ _DATE = re.compile(
 )
 _SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1927 to 2091
 _DATE_NAME = re.compile(
-    r"(.* )?(date|datum|datetime|timestamp|added|created|updated|modified|published|released|taken|uploaded"
-    r"|launched|expires|expiry)( at| on| time)?|date .*"
+    r"(.* |release|launch|upload|publish)?(date|datum|timestamp|added|created|updated|modified|published|released|taken"
+    r"|uploaded|launched|expires|expiry) ?(at|on|time|date)?|date( .*|added|created|taken)"
 )
 
 

@@ -14,7 +14,7 @@ from retrieval.errors import InputError
 from retrieval.progress import log
 
 LONGEST_TEXT = 256_000_000  # characters of a line or a JSON document, and bytes of a workbook, unpacked
-BLOCK = 4_000_000  # characters that are parsed at a time
+BLOCK = 6_000_000  # characters that are parsed at a time
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
 _SAMPLE, _SAMPLES = 1 << 16, 1000  # bytes, and how many such parts are searched for one that is not ASCII
 

@@ -9,6 +9,7 @@ from retrieval.catalog.assembly import assemble, resolve_pictures, with_language
 from retrieval.catalog.feeds import Feed, read_feed
 from retrieval.catalog.folders import Listing, Skipped, list_pictures
 from retrieval.catalog.items import UPLOADED, Item, Picture
+from retrieval.catalog.names import RELATIVE_COLUMN
 from retrieval.encoders.backbones import DEFAULT, find_backbone, full_name
 from retrieval.errors import Damaged, InputError
 from retrieval.files.durable import discard
@@ -70,7 +71,8 @@ def update(folder: IndexFolder, options: Options) -> Update:
         notes = (
             with_writes(live.notes, live.stored, *WriteLog(folder.path).read(live.notes.position)) if live else Notes()
         )
-        ids = resolve_pictures(feed.rows, files.keys() | notes.pictures.keys(), settings.catalog)
+        relative = feed.columns.get("image") == RELATIVE_COLUMN
+        ids = resolve_pictures(feed.rows, files.keys() | notes.pictures.keys(), settings.catalog, relative)
         ids |= resolve_pictures(
             [row for own in put_rows(notes).values() for row in own], {*files, *notes.pictures}, None
         )

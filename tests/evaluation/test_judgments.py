@@ -62,7 +62,6 @@ def test_karpathy_splits_keep_training_and_scoring_apart(file):
 
 def test_a_file_name_is_relative_to_its_metadata_file(file, tmp_path):
     (tmp_path / "test").mkdir()
-    file(b"", "test/1.jpg")
     path = file("file_name,text\n1.jpg,dog\na.jpg,cat", "test/metadata.csv")
     assert read_titles(path, NAMES)[0]["picture"].to_list() == [1, 2]
     assert judged(path)[0] == ("dog", {"test/1.jpg": 1}, None)

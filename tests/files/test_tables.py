@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import shutil
 from datetime import datetime
 
 import polars as pl
@@ -10,7 +11,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retrieval import InputError
+from retrieval import Index, InputError
 from retrieval.catalog.feeds import read_feed
 from retrieval.catalog.names import Names
 from retrieval.catalog.titles import read_titles
@@ -254,3 +255,14 @@ def test_catalogues_titles_and_judgments_read_the_same_however_they_were_saved(f
     for content in forms([["query", "image", "relevance"], ["a, b", "007", "2"], ["a, b", "b", "0"]]):
         (judged,) = read_judged([file(content)], NAMES, None, None)
         assert (judged.text, judged.grades) == ("a, b", {"007.jpg": 2, "cats/b.png": 0})
+
+
+def test_a_hugging_face_catalogue_with_excels_dates(shop, tiny, tmp_path):
+    for name, picture in (("1.png", "000"), ("train/1.png", "001"), ("train/2.png", "072")):
+        (tmp_path / "set" / name).parent.mkdir(exist_ok=True)
+        shutil.copy(shop.pictures / f"{picture}.png", tmp_path / "set" / name)
+    catalog = tmp_path / "set/train/metadata.csv"
+    catalog.write_bytes("file_name;text;Date Added\n1.png;Café;46278\n2.png;Thé;46001\n".encode("cp1252"))
+    index = Index.build(tmp_path / "set", tmp_path / "index", catalog=catalog, model=tiny)
+    (hit,) = index.search("a", where={"date added>": "2026-09-01"})
+    assert (hit.id, hit.title) == ("train/1.png", "Café")

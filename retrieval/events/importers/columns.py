@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from retrieval.events.schema import known
-from retrieval.files.tables import FALSE, NOTHING, RESULTS, SYNONYMS, by_value, given_names, plain_name, refuse
+from retrieval.files.tables import RESULTS, SYNONYMS, given_names, plain_name, refuse
+from retrieval.files.values import FALSE, NOTHING, by_value, known
 
 CONTEXT = ("user", "visitor", "time", "date", "language", "filtered")
 NAMES = RESULTS | {

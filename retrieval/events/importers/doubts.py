@@ -9,8 +9,8 @@ import polars as pl
 from retrieval.errors import InputError
 from retrieval.events.importers.actions import CHOICES, SHOWN, meaning
 from retrieval.events.importers.columns import REFINING
-from retrieval.events.schema import known
-from retrieval.files.tables import FALSE, LINE, TRUE, given_names, plain_name
+from retrieval.files.tables import LINE, given_names, plain_name
+from retrieval.files.values import FALSE, TRUE, known
 
 _SETTLED = ("query", "image", "item", "position", "ordinal", "user", "visitor", "search", "time", "date", "language")
 _OF_CLICKS = r"cli[ck]|klik|klick|ctr|open|select|chosen|dwell|relevan|label|grade|reward|engage|interact"

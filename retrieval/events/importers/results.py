@@ -11,9 +11,9 @@ from retrieval.errors import InputError
 from retrieval.events.importers.actions import CHOICES, SHOWN, UNDONE, meaning
 from retrieval.events.importers.columns import CONTEXT, NAMES, REFINING, split_lists, with_context
 from retrieval.events.importers.doubts import check_all_are_clicks
-from retrieval.events.schema import known
 from retrieval.files.amounts import POINT, amount
-from retrieval.files.tables import LINE, Layout, by_value, counts, is_absent, numbers, read_batches, refuse
+from retrieval.files.tables import LINE, Layout, is_absent, read_batches, refuse
+from retrieval.files.values import by_value, counts, known, numbers
 from retrieval.progress import log
 
 _OUTCOMES = ("purchase", "download", "cart")  # columns that count what followed a click, the strongest first
