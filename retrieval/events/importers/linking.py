@@ -62,26 +62,21 @@ def _credit_outcomes(rows: pl.DataFrame) -> None:
 
 
 def _share_context(rows: pl.DataFrame) -> None:
-    context = ("query", "language", "user", "time")
-    searches = (
-        rows.lazy()
-        .drop_nulls("search")
-        .group_by("search")
-        .agg(pl.col(context).first(ignore_nulls=True), pl.col("filtered").any())
-        .collect(engine="streaming")
-    )
-    places = pl.int_range(len(searches), dtype=pl.UInt32, eager=True)
-    own = rows["search"].replace_strict(searches["search"], places, default=None)
-    put(rows, pl.col("filtered") | searches["filtered"].gather(own).fill_null(False))
-    for name in context:
-        if rows[name].has_nulls() and searches[name].count():
-            put(rows, pl.col(name).fill_null(searches[name].gather(own)))
+    """What one event of a search says of it holds for the others."""
+    for name in (name for name in ("query", "language", "user", "time") if 0 < rows[name].count() < len(rows)):
+        saying = rows.select(pl.when(pl.col(name).is_not_null()).then("search")).to_series()
+        firsts = (saying.is_first_distinct() & saying.is_not_null()).arg_true()
+        shared = rows["search"].replace_strict(saying.gather(firsts), firsts, default=None)
+        put(rows, rows[name].fill_null(rows[name].gather(shared)))
+    if rows["filtered"].any():
+        searches = rows["search"].filter(rows["filtered"]).unique()
+        put(rows, rows["filtered"] | rows["search"].is_in(searches.implode()).fill_null(False))
 
 
 def _merged(rows: pl.DataFrame) -> pl.DataFrame:
     key = pl.col("search") ^ pl.col("query").to_physical().hash(1) ^ pl.col("image").to_physical().hash(2)
     keys = rows.select(key).to_series()
-    is_repeated = keys.is_not_null() & keys.is_duplicated()
+    is_repeated = keys.is_in(_repeats(keys).implode()).fill_null(False)
     bought = pl.when((pl.col("action") == "purchase").any()).then(pl.lit("purchase", ACTION))
     merged = (
         picked(rows, is_repeated)
@@ -96,3 +91,9 @@ def _merged(rows: pl.DataFrame) -> pl.DataFrame:
     )
     scatter(rows, merged.drop("key"))
     return keep(rows, (~is_repeated).scatter(merged["row"], True))
+
+
+def _repeats(keys: pl.Series) -> pl.Series:
+    """Sorting takes a fraction of the memory of `is_duplicated`."""
+    ordered = keys.drop_nulls().sort()
+    return ordered[1:].filter(ordered[1:] == ordered[:-1])
