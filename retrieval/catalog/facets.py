@@ -7,7 +7,9 @@ from retrieval.catalog.filters import require_numbers
 from retrieval.terms.folding import fold
 
 
-def value_counts(catalog: Catalog, field: str, variants: np.ndarray, most: int) -> list[tuple[str, int]]:
+def value_counts(
+    catalog: Catalog, field: str, variants: np.ndarray, most: int, containing: str = ""
+) -> list[tuple[str, int]]:
     """The commonest values among the variants in this mask, each with its number of items."""
     column, rows = catalog.column(field), catalog.rows
     distinct, codes = column.coded
@@ -18,6 +20,8 @@ def value_counts(catalog: Catalog, field: str, variants: np.ndarray, most: int) 
         codes = pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF
     counts, spellings = np.bincount(codes), column.load_spellings()
     present = np.flatnonzero(counts)
+    if part := fold(containing):
+        present = present.compress([part in fold(spellings[key]) for key in distinct[present].tolist()])
     commonest = present[np.argsort(-counts[present], stable=True)[:most]]
     found = zip(distinct[commonest].tolist(), counts[commonest].tolist(), strict=True)
     return sorted(((spellings[key], count) for key, count in found), key=lambda pair: (-pair[1], pair[0]))

@@ -21,6 +21,7 @@ from retrieval.index.ingest import ingest
 from retrieval.index.migration import migrate
 from retrieval.index.overrides import overridden, put_rows, still_valid, with_writes
 from retrieval.index.publishing import make_live, pair, publishing
+from retrieval.index.skipped import note_skipped
 from retrieval.index.versions import Draft, Notes, read_catalog
 from retrieval.index.writes import WriteLog
 from retrieval.model.model import Model
@@ -100,6 +101,7 @@ def update(folder: IndexFolder, options: Options) -> Update:
         catalog = _publish(folder, draft, None if live and model is live.model else model, settings).catalog
         removed = _pictures_of(before) - _pictures_of(draft.items)
         skipped = sorted(listing.skipped, key=lambda item: item.id)
+        note_skipped(folder, skipped)
         return Update(catalog.picture_count, encoded, len(removed), skipped, folder.live(), len(catalog))
 
 

@@ -41,6 +41,7 @@ class Manifest:
     catalogs: list[str] = field(default_factory=list)  # and likewise the catalogue's versions
     candidates: list[int] = field(default_factory=list)  # generations with a model that waits to be published
     rejected: list[str] = field(default_factory=list)  # digests of the data that rolled-back models were trained on
+    went_live: list[list[str]] = field(default_factory=list)  # the time and the model, for each change of model
     format: int = FORMAT
 
 
@@ -91,6 +92,11 @@ class IndexFolder:
 
     def catalog_path(self, name: str) -> Path:
         return self.path / "catalogs" / name
+
+    @property
+    def judgments_path(self) -> Path:
+        """The owner's own judgments, from the console; there may be none."""
+        return self.path / "judgments.tsv"
 
     def upload_path(self, key: str) -> Path:
         return self.path / "uploads" / key

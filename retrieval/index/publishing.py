@@ -19,6 +19,7 @@ from retrieval.index.versions import LiveCatalog, Notes, read_catalog
 from retrieval.model.model import Model
 
 Entry = TypeVar("Entry")
+_MODEL_CHANGES = 400  # whose times are kept: over a year of nightly training
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def pair(folder: IndexFolder, catalog: str, model: Model, source: str, qdrant: s
     for needed in dict.fromkeys([stored, LiveCatalog.of(stored, Notes.read(path)).refreshed(folder).written]):
         complete(folder, needed, source, model.backbone)
     segments = Segments(folder).covering(stored, model, qdrant)
-    record = Record(datetime.now(UTC).isoformat(timespec="seconds"), catalog, name, source, qdrant, segments)
+    record = Record(_now(), catalog, name, source, qdrant, segments)
     for number in reversed(numbers := folder.generation_numbers()):
         with suppress(Damaged):
             if replace((kept := Generation(folder, number)).record, created=record.created) == record:
@@ -63,6 +64,8 @@ def make_live(generation: Generation, manifest: Manifest) -> Generation:
         catalogs=_ending_in(manifest.catalogs, record.catalog),
         candidates=manifest.candidates if same_model else [],
     )
+    if folder.manifest().models[-1:] != [record.model]:
+        live = replace(live, went_live=[*manifest.went_live, [_now(), record.model]][-_MODEL_CHANGES:])
     if live != folder.manifest():
         folder.save(live)
     clear_old(folder)
@@ -122,6 +125,10 @@ def roll_back_catalog(folder: IndexFolder) -> Generation:
 def _on_live_catalog(folder: IndexFolder, model: Model) -> Generation:
     record = Generation(folder, folder.live()).record
     return pair(folder, record.catalog, model, record.source, record.qdrant)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _ending_in(history: list[Entry], last: Entry) -> list[Entry]:

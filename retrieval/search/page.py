@@ -58,7 +58,7 @@ def in_order(ranker: Ranker, matching: np.ndarray, sort: str, end: int) -> Candi
 
 
 def count_values(
-    catalog: Catalog, fields: Sequence[str], matching: np.ndarray, where: Sequence[Condition]
+    catalog: Catalog, fields: Sequence[str], matching: np.ndarray, where: Sequence[Condition], containing: str
 ) -> dict[str, list[Count]]:
     """For each value, the matches that choosing it instead of the field's present values would give."""
     counts, masks = {}, dict[tuple[Condition, ...], np.ndarray]()
@@ -66,5 +66,6 @@ def count_values(
         others = tuple(condition for condition in where if (condition.field, condition.operator) != (field, "="))
         if others not in masks:
             masks[others] = matching & passing_variants(catalog, others) if others else matching
-        counts[field] = [Count(*both) for both in value_counts(catalog, field, masks[others], COUNTED_VALUES)]
+        found = value_counts(catalog, field, masks[others], COUNTED_VALUES, containing)
+        counts[field] = [Count(*both) for both in found]
     return counts

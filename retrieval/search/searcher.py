@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from cachetools import LRUCache
 
+from retrieval.catalog.arrays import hash_of
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.filters import Condition, passing_variants, require_field
 from retrieval.catalog.items import Picture, point_of
@@ -55,6 +56,12 @@ class Searcher:
     @property
     def encoder(self) -> CpuEncoder:
         return self.queries.encoder
+
+    @property
+    def version(self) -> str:
+        """Changes with the generation, a write, a removal or a rule. Pages of one version fit together."""
+        state = self.generation.state
+        return f"{hash_of(repr((self.generation.number, state.position, state.versions[1], self._rules_version))):x}"
 
     def refreshed(self) -> "Searcher":
         """With the writes, removals and rules made since; itself if there are none."""
@@ -152,7 +159,7 @@ class Searcher:
             understood=Understood(query.text, list(map(str, query.where)), list(query.without)),
             confidence=confidence,
             truncated=bool(query.text) and self.encoder.is_truncated(query.text),
-            counts=count_values(catalog, request.counts, matching, where),
+            counts=count_values(catalog, request.counts, matching, where, request.containing),
             identities=catalog.rows.identities[page.items].tolist(),
             pinned=[]
             if request.sort

@@ -86,6 +86,11 @@ def _search_routes(routes: APIRouter, service: Service) -> None:
             orjson.dumps({"suggestions": await service.complete(asked.q, asked.k)}), media_type="application/json"
         )
 
+    @routes.get("/values")
+    async def values(asked: Annotated[schemas.Lookup, Query()]) -> schemas.Values:
+        """Find a field's values by part of their name, with their counts. No search is recorded."""
+        return await service.values(asked)
+
     @routes.post("/clicks", status_code=204, openapi_extra=_CLICK)
     async def click(request: Request) -> None:
         """Record that a hit was chosen. Once this is answered, the click survives a crash."""

@@ -10,6 +10,10 @@ from retrieval.serving import limits
 
 Name = Annotated[str, Field(max_length=limits.NAME)]
 Language = Annotated[str, Field(max_length=35)]
+Version = Annotated[
+    str, Field(description="Changes with any rebuild, write or rule. Pages of one version fit together.")
+]
+FieldKind = Literal["choice", "price", "number", "date", "text"]
 
 
 class Search(BaseModel):
@@ -41,9 +45,25 @@ class Completions(BaseModel):
     suggestions: list[str]
 
 
+class Lookup(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    field: Name
+    containing: Name = Field("", description="Part of a value, in any case and with or without accents.")
+    q: str = Field("", max_length=limits.QUERY, description="With the rest, the search whose matches are counted.")
+    like: Name = ""
+    where: list[Name] = Field([], max_length=limits.FILTERS)
+    literal: bool = False
+
+
+class Values(BaseModel):
+    values: list[Count]
+
+
 class Answer(BaseModel):
     search_id: str | None = Field(description="For /clicks; null if the search was not recorded.")
     generation: int
+    version: Version
     hits: list[ExplainedHit | Hit]
     total: int = Field(description="The number of matches.")
     understood: Understood
@@ -92,16 +112,19 @@ class Item(BaseModel):
 
 class FieldInfo(BaseModel):
     name: str
+    kind: FieldKind = Field(description="Sizes are a choice, even if they are numbers; `text` is nothing to filter on.")
     values: int
     extent: tuple[str, str] | None = Field(description="The lowest and highest, for numbers and dates.")
 
 
 class About(BaseModel):
     generation: int
+    version: Version
     items: int
     pictures: int
     fields: list[FieldInfo]
     examples: list[Hit] = Field(description="Some pictures to start from.")
+    languages: list[str] = Field(description="Of the catalogue, commonest first.")
     keyword_languages: list[str]
     upload_bytes: int
 

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from retrieval.catalog.facets import extent
 from retrieval.catalog.filters import conditions_of
 from retrieval.encoders.sessions import CORES
 from retrieval.errors import InputError
@@ -19,12 +18,12 @@ from retrieval.keywords.suggesting import Keywords, Suggestions
 from retrieval.search.requests import Answer, SearchRequest, clean_query, search_event
 from retrieval.search.searcher import Searcher
 from retrieval.serving import limits, schemas
+from retrieval.serving.about import describe
 from retrieval.serving.files import Previews
 from retrieval.serving.metrics import Metrics
-from retrieval.serving.reloader import PUBLIC, Reloader
+from retrieval.serving.reloader import Reloader
 
 Result = TypeVar("Result")
-_EXAMPLES = 48
 
 
 class NotOffered(InputError):
@@ -51,6 +50,7 @@ class Service:
     def __init__(self, reloader: Reloader, journal: Journal | None, keywords: Keywords | None) -> None:
         self.reloader, self.journal, self._keywords = reloader, journal, keywords
         self.metrics, self.previews = Metrics(reloader), Previews()
+        self._about: schemas.About | None = None
         waiting = limits.WAITING_PER_CORE * CORES
         self.queries, self.uploads = Lane(min(waiting, 64), waiting), Lane(CORES, limits.UPLOADS)
         self.pictures, self.clicks = Lane(CORES, limits.REQUESTS // 2), Lane(8, limits.REQUESTS // 2)
@@ -74,7 +74,22 @@ class Service:
             answer = await self.queries.run(searcher.search, request)
         self.metrics.weak.inc(answer.weak)
         counts = {name: answer.counts[name.strip().lower()] for name in asked.counts}  # as they were spelled
-        return {"search_id": self._record(searcher, request, asked, answer)} | answer.to_json() | {"counts": counts}
+        search_id = self._record(searcher, request, asked, answer)
+        return {"search_id": search_id, "version": searcher.version} | answer.to_json() | {"counts": counts}
+
+    async def values(self, asked: schemas.Lookup) -> schemas.Values:
+        field = asked.field.strip().lower()
+        request = SearchRequest(
+            text=clean_query(asked.q),
+            k=1,
+            where=conditions_of(asked.where),
+            like=asked.like or None,
+            counts=(field,),
+            literal=asked.literal,
+            public=self.reloader.public,
+            containing=clean_query(asked.containing),
+        )
+        return schemas.Values(values=(await self.queries.run(self.reloader.searcher.search, request)).counts[field])
 
     async def complete(self, prefix: str, count: int) -> list[str]:
         typed = clean_query(prefix) + " " * prefix[-1:].isspace()
@@ -101,22 +116,12 @@ class Service:
         return await (self.uploads if item.id or upload else self.queries).run(work)
 
     def about(self) -> schemas.About:
-        searcher, public = self.reloader.searcher, self.reloader.public
-        catalog = searcher.catalog
-        fields = [
-            schemas.FieldInfo(name=name, values=len(catalog.column(name).coded[0]), extent=extent(catalog, name))
-            for name in searcher.fields(public)
-            if name not in PUBLIC
-        ]
-        return schemas.About(
-            generation=searcher.generation.number,
-            items=len(catalog),
-            pictures=catalog.picture_count,
-            fields=fields,
-            examples=searcher.search(SearchRequest(k=_EXAMPLES, public=public)).hits,
-            keyword_languages=self._keywords.languages if self._keywords else [],
-            upload_bytes=limits.UPLOAD_BYTES,
-        )
+        """Every open page asks for it, so it is made once for each version."""
+        searcher, known = self.reloader.searcher, self._about
+        if known is None or known.version != searcher.version:
+            languages = self._keywords.languages if self._keywords else []
+            known = self._about = describe(searcher, self.reloader.public, languages)
+        return known
 
     def _record(self, searcher: Searcher, request: SearchRequest, asked: schemas.Search, answer: Answer) -> str | None:
         if self.journal is None:

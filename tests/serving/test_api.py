@@ -26,6 +26,24 @@ def metric(server, name):
     return sum(sample.value for family in families for sample in family.samples if sample.name == name)
 
 
+def test_about_says_how_to_show_fields_and_has_examples_from_all_over(server):
+    about = server.get("/about").json()
+    assert {field["name"]: field["kind"] for field in about["fields"]} == {
+        "brand": "choice",
+        "colour": "choice",
+        "price": "price",
+    }
+    assert len({hit["fields"].get("colour") for hit in about["examples"]}) >= 10
+    assert about["version"] == server.search("ball")["version"]
+
+
+def test_values_are_found_by_a_part_and_counted_over_the_matches(server):
+    asked = {"field": "Brand", "containing": "É", "q": "red", "where": "colour=red"}
+    counted = server.search("red", where="colour=red", counts="brand")["counts"]["brand"]
+    assert server.get("/values", params=asked).json()["values"] == [own for own in counted if "e" in own["value"]] != []
+    assert server.get("/values?field=cost").status_code == 400
+
+
 def test_it_answers_as_python_does_and_shows_only_named_fields(server, store_front):
     answer, expected = server.search("red circle", k=20), store_front.search("red circle", 20)
     assert [(hit["id"], hit["score"]) for hit in answer["hits"]] == [(hit.id, hit.score) for hit in expected]

@@ -8,8 +8,8 @@ from retrieval.files.amounts import COMMA, POINT, amount
 from retrieval.search.understand.spelling import Vocabulary
 from retrieval.terms.folding import fold, folded_words
 
-_PRICE_FIELDS = ("price", "preis", "prix", "precio", "prezzo")
-_SIZE_FIELDS = ("size", "sizes", "größe", "groesse", "taille", "talla", "taglia")
+PRICE_FIELDS = ("price", "preis", "prix", "precio", "prezzo")
+SIZE_FIELDS = ("size", "sizes", "größe", "groesse", "taille", "talla", "taglia")
 
 _SIGN = r"[$€£¥₹]|rs\.? ?|usd ?|eur ?|chf ?"
 _CURRENCY = r"[$€£¥₹]|(?:dollars?|d[oó]lares|dollari|bucks|euros?|pounds?|quid|rupees|francs|usd|eur|gbp|chf|inr|rs)\b"
@@ -51,10 +51,10 @@ def take_constraints(text: str, vocabulary: Vocabulary, fields: Collection[str])
     """The rest of the text, and its conditions on any of these fields."""
     where: list[Condition] = []
     rest, types = text, vocabulary.catalog.schema.fields
-    price = next((name for name in _PRICE_FIELDS if name in fields and types[name].notation in (POINT, COMMA)), None)
+    price = next((name for name in PRICE_FIELDS if name in fields and types[name].notation in (POINT, COMMA)), None)
     if price and any(map(str.isdigit, text)):
         rest = _take_prices(rest, price, vocabulary, where)
-    if size := next((name for name in _SIZE_FIELDS if name in fields), None):
+    if size := next((name for name in SIZE_FIELDS if name in fields), None):
         rest = _take_sizes(rest, size, vocabulary, where)
     return (" ".join(rest.split()).strip(" ,;"), tuple(where)) if where else (text, ())
 
