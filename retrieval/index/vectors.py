@@ -1,42 +1,42 @@
 """The vectors of a generation's pictures under one model, wherever they lie."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from retrieval.index.generation import Generation
 from retrieval.index.segments import vectors_of
-from retrieval.index.stores.contract import Scored, Segment, SegmentMissing, scored
+from retrieval.index.stores.contract import Batch, Scored, Segment, SegmentMissing, scored
 from retrieval.index.stores.memory import MemorySegment
 from retrieval.model.model import Model
 from retrieval.progress import log
 
 _SAMPLE = 256  # pictures
 
+Question = Callable[[Segment], Batch]
+
 
 class Vectors:
     """What the store lacks is computed from the features and held in memory. A reader never writes to the store."""
 
-    def __init__(self, model: Model, stored: Sequence[Segment], known: np.ndarray, lost: bool = False) -> None:
-        self.model, self.lost, self._stored, self._known = model, lost, stored, known
+    def __init__(self, model: Model, stored: "_Stored | None", known: np.ndarray) -> None:
+        self.model, self._stored, self._known = model, stored, known
         self._memory: MemorySegment | None = None
 
     @classmethod
     def open(cls, generation: Generation, model: Model | None = None) -> "Vectors":
         """Under the generation's own model, unless another is given."""
         record, nothing = generation.record, np.zeros(0, np.int64)
-        if model is not None and model.digest() != record.model:
-            return cls(model, [], nothing).covering(generation)
-        known = generation.stored.points.levels[0][0] if record.segments else nothing
-        try:
-            stored = [generation.folder.store(record.qdrant).open(name) for name in record.segments]
-            return cls(generation.model, stored, known).covering(generation)
-        except SegmentMissing:
-            log.warning(
-                "The vectors of generation %d are lost; `clicksight index` writes them again.", generation.number
-            )
-            return cls(generation.model, [], nothing, lost=True).covering(generation)
+        if (model is not None and model.digest() != record.model) or not record.segments:
+            return cls(model or generation.model, None, nothing).covering(generation)
+        known = generation.stored.points.levels[0][0]
+        return cls(generation.model, _Stored(generation, known), known).covering(generation)
+
+    @property
+    def lost(self) -> bool:
+        return self._stored is not None and self._stored.lost
 
     def covering(self, generation: Generation) -> "Vectors":
         """With the pictures that writes have brought."""
@@ -51,22 +51,23 @@ class Vectors:
         points, vectors = map(
             np.concatenate, zip(*batches, *([self._memory.vectors(held)] if self._memory else []), strict=True)
         )
-        order, wider = np.argsort(points), Vectors(self.model, self._stored, self._known, self.lost)
+        order, wider = np.argsort(points), Vectors(self.model, self._stored, self._known)
         wider._memory = MemorySegment(points[order], vectors[order] if len(held) else vectors)
         return wider
 
     def nearest(self, query: np.ndarray, k: int, among: np.ndarray | None = None) -> Scored:
         """Best first."""
-        points, scores = _joined([segment.nearest(query, k, among) for segment in self._segments])
+        points, scores = _joined(self._ask(lambda segment: segment.nearest(query, k, among)))
         best = np.lexsort((points, -scores))[:k]
         return points[best], scores[best]
 
     def scores(self, query: np.ndarray, points: np.ndarray) -> Scored:
-        return _joined([segment.scores(query, points) for segment in self._segments] if len(points) else [])
+        return _joined(self._ask(lambda segment: segment.scores(query, points)) if len(points) else [])
 
     def of_points(self, points: np.ndarray) -> np.ndarray:
         """[points, width]."""
-        found = {int(n): v for own in self._segments for n, v in zip(*own.vectors(np.unique(points)), strict=True)}
+        batches = self._ask(lambda segment: segment.vectors(np.unique(points)))
+        found = {int(n): v for batch in batches for n, v in zip(*batch, strict=True)}
         return np.array([found[point] for point in points.tolist()], np.float32).reshape(-1, self.model.width)
 
     @cached_property
@@ -77,12 +78,39 @@ class Vectors:
 
     def check(self) -> None:
         """Raise if the store does not answer."""
-        for segment in self._stored[:1]:
-            segment.vectors(self._known[:1])
+        self._ask(lambda segment: segment.vectors(self._known[:1]))
 
-    @property
-    def _segments(self) -> list[Segment]:
-        return [*self._stored, *([self._memory] if self._memory else [])]
+    def _ask(self, question: Question) -> list[Batch]:
+        stored = self._stored.ask(question) if self._stored else []
+        return [*stored, question(self._memory)] if self._memory else stored
+
+
+class _Stored:
+    """A generation's segments. If one is found lost, at the start or later, the features stand in for them."""
+
+    def __init__(self, generation: Generation, points: np.ndarray) -> None:
+        self._generation, self._points, self._recovering, self.lost = generation, points, threading.Lock(), False
+        self._segments: list[Segment] = []
+        try:
+            store = generation.folder.store(generation.record.qdrant)
+            self._segments = [store.open(name) for name in generation.record.segments]
+        except SegmentMissing:
+            self._recover()
+
+    def ask(self, question: Question) -> list[Batch]:
+        try:
+            return [question(segment) for segment in self._segments]
+        except SegmentMissing:
+            self._recover()
+            return [question(segment) for segment in self._segments]
+
+    def _recover(self) -> None:
+        with self._recovering:
+            if not self.lost:
+                number, model, folder = self._generation.number, self._generation.model, self._generation.folder
+                log.warning("The vectors of generation %d are lost; `clicksight index` writes them again.", number)
+                batches = vectors_of(np.unique(self._points), model, folder.picture_features(model.backbone))
+                self._segments, self.lost = [MemorySegment(*map(np.concatenate, zip(*batches, strict=True)))], True
 
 
 def _joined(found: list[Scored]) -> Scored:
