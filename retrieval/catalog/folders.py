@@ -10,8 +10,9 @@ from pathspec import GitIgnoreSpec
 
 from retrieval.errors import InputError
 from retrieval.files.pictures import media_type
+from retrieval.files.sharing import INDEX_MARK
 
-MANIFEST = "clicksight-index.json"  # marks an index folder
+MANIFEST = INDEX_MARK
 _DEVELOPED = r"p?jpe?g|jpe|jfif|mpo|a?png|webp|gif|bmp|tiff?|avif|hei[cf]|hif|jp2|j2k|p[pgbn]m|ico|jxl"
 RAW = re.compile(r"\.(3fr|arw|cr[23w]|dng|erf|iiq|kdc|mrw|nef|nrw|orf|pef|raf|raw|rw[2l]|sr[2fw])")
 READ = re.compile(rf"\.(?:{_DEVELOPED})|{RAW.pattern}")

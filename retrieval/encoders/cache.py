@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from retrieval.errors import InputError
 from retrieval.files.durable import discard, discard_unfinished, is_intact, seal, staged
+from retrieval.files.sharing import CACHE_MARK, shared_lock
 
 EXPORT_VERSION = 3  # raise when exports change; features stay valid, as each export is checked against torch
 
@@ -23,8 +23,7 @@ def prepared(fingerprint: str, export: Callable[[Path], None]) -> Path:
     """Return the folder of this name, first having `export` fill it if it is missing or damaged."""
     folder = runtimes() / fingerprint
     if not is_intact(folder):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.parent / ".lock"):
+        with shared_lock(runtimes().parent / CACHE_MARK):
             discard_unfinished(folder.parent)
             if not is_intact(folder):
                 discard(folder)

@@ -3,11 +3,13 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from retrieval.events.journal import hashed_user, salt
+from retrieval.events.journal import editing, hashed_user, salt
 from retrieval.events.recorded import journal_files, records
+from retrieval.files.durable import sync_descriptor
 
 _DAY = 86_400
 
@@ -25,19 +27,22 @@ def erase_older(index: Path, days: float) -> int:
     closed = time.strftime("%Y%m%d", time.gmtime(max(0, before - 60)))  # nobody appends to an earlier day's file
     for file in journal_files(index):
         if file.name < closed:
-            erased += sum(1 for _ in records(file))
-            file.unlink()
+            with editing(index):
+                erased += sum(1 for _ in records(file))
+                file.unlink(missing_ok=True)
         else:
             erased += _blank(file, b"", lambda record: record["time"] < before)
     return erased
 
 
 def _blank(file: Path, containing: bytes, chosen: Callable[[dict[str, Any]], bool]) -> int:
+    if not any(chosen(record) for *_, record in records(file, containing)):
+        return 0  # which takes no right to write
     count = 0
-    with file.open("r+b", buffering=0) as target:
+    with editing(file.parents[1]), suppress(FileNotFoundError), file.open("r+b", buffering=0) as target:
         for offset, length, record in records(file, containing):
             if chosen(record):
                 os.pwrite(target.fileno(), b" " * (length - 1), offset)
                 count += 1
-        os.fsync(target.fileno())
+        sync_descriptor(target.fileno())
     return count

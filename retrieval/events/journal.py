@@ -1,9 +1,11 @@
 """Records searches and clicks in the index, as JSON Lines.
 
-Each process appends to a file of its own, a new one each day. A search's id says where its line is, so any process
-that shares the index can check a click against it. Lines never move: erasing one overwrites it with spaces.
+Each process appends to a file of its own, a new one each day and whenever it is full. A search's id says where its
+line is, so any process that shares the index can check a click against it. Erasing a line overwrites it with spaces;
+lines move only when an old file is thinned.
 """
 
+import errno
 import hmac
 import json
 import os
@@ -15,13 +17,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import BaseFileLock
 
 from retrieval.errors import InputError
 from retrieval.events.event import Action, Search
-from retrieval.files.durable import staged, sync
+from retrieval.files.durable import staged, sync, sync_descriptor
+from retrieval.files.sharing import make_folder, share, shared_lock
 
 CLICKS = "clicks"  # the folder, in the index
+FILE_BYTES = 64 << 20
+THINNED = b'{"thinned": '  # how a thinned file begins
 _REPEATED = ("search", "time", "query", "language", "user", "where", "sort", "model", "generation")
 _SEARCH_ID = re.compile(r"([0-9]{8}-[0-9a-f]{8})-([0-9a-f]{1,12})-[0-9a-f]{16}")  # file, offset, secret
 
@@ -33,7 +38,9 @@ class UnknownClick(InputError):
 class Journal:
     def __init__(self, index: Path) -> None:
         self._folder, self._writing = index / CLICKS, threading.Lock()
-        self._folder.mkdir(exist_ok=True)
+        make_folder(self._folder)
+        if not os.access(self._folder, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), self._folder)
         self._salt = salt(index)
         self._name, self._descriptor, self._size, self._unsynced = "", -1, 0, False
 
@@ -99,23 +106,29 @@ class Journal:
     def _find(self, search_id: str) -> dict[str, Any]:
         if place := _SEARCH_ID.fullmatch(search_id):
             with suppress(FileNotFoundError, ValueError), (self._folder / f"{place[1]}.jsonl").open("rb") as file:
-                file.seek(int(place[2], 16))
                 start = f'{{"search": "{search_id}"'.encode()
+                if file.read(len(THINNED)) == THINNED:
+                    for line in file:
+                        if hmac.compare_digest(line[: len(start)], start) and "hits" in (found := json.loads(line)):
+                            return found
+                    raise UnknownClick("That search is no longer kept, as it is old and had no click.")
+                file.seek(int(place[2], 16))
                 if hmac.compare_digest(file.read(len(start)), start):
                     return json.loads(start + file.readline())
         raise UnknownClick("No such search is recorded; send the `search_id` of an answer from /search.")
 
     def _open(self) -> None:
         today = time.strftime("%Y%m%d", time.gmtime())
-        if not self._name.startswith(today) or not os.fstat(self._descriptor).st_nlink:
+        if not self._name.startswith(today) or self._size >= FILE_BYTES or not os.fstat(self._descriptor).st_nlink:
             self._close()
-            name = f"{today}-{secrets.token_hex(4)}"
-            self._descriptor = os.open(self._folder / f"{name}.jsonl", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-            self._name, self._size = name, 0
+            file = self._folder / f"{today}-{secrets.token_hex(4)}.jsonl"
+            self._descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            self._name, self._size = file.stem, 0
+            share([file], self._folder)
             sync(self._folder)
 
     def _append(self, record: dict[str, Any]) -> None:
-        """A line that a full disk is_truncated short is overwritten by the next."""
+        """A line that a full disk cuts short is overwritten by the next."""
         line, written = json.dumps(record).encode() + b"\n", 0
         while written < len(line):
             written += os.pwrite(self._descriptor, line[written:], self._size + written)
@@ -130,11 +143,17 @@ class Journal:
 def salt(index: Path) -> bytes:
     """The secret under which user ids are hashed, made on first use."""
     file = index / CLICKS / "salt"
-    with FileLock(file.with_suffix(".lock")):
-        if not file.exists():
-            with staged(file) as draft:
-                draft.write_text(secrets.token_hex(32))
+    if not file.exists():
+        with shared_lock(file.with_suffix(".lock")):
+            if not file.exists():
+                with staged(file) as draft:
+                    draft.write_text(secrets.token_hex(32))
     return file.read_bytes()
+
+
+def editing(index: Path, blocking: bool = True) -> BaseFileLock:
+    """Held to erase or to thin, so that thinning never brings back what is being erased."""
+    return shared_lock(index / CLICKS / "editing.lock", blocking)
 
 
 def hashed_user(secret: bytes, user: str) -> str:
@@ -143,6 +162,6 @@ def hashed_user(secret: bytes, user: str) -> str:
 
 def _sync_and_close(descriptor: int) -> None:
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)

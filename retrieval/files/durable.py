@@ -13,6 +13,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from retrieval.files.sharing import make_folder, share
+
 _UNFINISHED, _SEAL = ".unfinished-", "seal.json"
 
 
@@ -20,11 +22,13 @@ _UNFINISHED, _SEAL = ".unfinished-", "seal.json"
 def staged(target: Path) -> Iterator[Path]:
     """Yield a path to make a file or folder at; on success it becomes `target` in one step."""
     target = target.absolute()
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     draft = _beside(target)
     try:
         yield draft
-        for path in (*draft.rglob("*"), draft):
+        made = [*draft.rglob("*"), draft]
+        share(made, target.parent)
+        for path in made:
             sync(path)
         draft.replace(target)
         sync(target.parent)

@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from retrieval.catalog.folders import MANIFEST
 from retrieval.encoders.backbones import Backbone
 from retrieval.errors import IndexBusy, InputError
 from retrieval.files.durable import discard_unfinished, write_json
+from retrieval.files.sharing import make_file, share, shared_lock
 from retrieval.index.features import FeatureStore
 from retrieval.index.removals import Removals
 from retrieval.index.rules import RuleFile
@@ -58,6 +59,7 @@ class IndexFolder:
             if path.is_file() or any(path.glob("[!.]*")):
                 raise InputError(f"{path} holds other things than an index; give --index a new or empty folder.")
             write_json(path / MANIFEST, asdict(Manifest(uuid.uuid4().hex[:12], [])))
+            share([path / MANIFEST], path)
         return cls(path)
 
     def manifest(self) -> Manifest:
@@ -120,7 +122,7 @@ class IndexFolder:
     @contextmanager
     def publishing(self) -> Iterator[None]:
         """Be the only one to write generations and the manifest. This is the end of a job, so others wait for it."""
-        with self._lock("publishing", blocking=True):
+        with shared_lock(self.path / "publishing.lock"):
             for kind in ("generations", "catalogs", "models", "segments", "shards"):
                 discard_unfinished(self.path / kind)
             for shared in (self.path, self.path / "uploads", *self.path.glob("features/*/*")):
@@ -129,21 +131,17 @@ class IndexFolder:
 
     @contextmanager
     def _only_job(self, job: str) -> Iterator[None]:
-        lock, holder = self._lock(job, blocking=False), self.path / f"{job}.txt"
+        lock, holder = shared_lock(self.path / f"{job}.lock", blocking=False), self.path / f"{job}.txt"
         try:
             lock.acquire()
         except Timeout:
             who = holder.read_text() if holder.exists() else "another process"
             raise IndexBusy(f"The index at {self.path} is held by {who}; wait for it to finish.") from None
         try:
-            holder.write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name}) on {socket.gethostname()}")
+            make_file(holder).write_text(f"process {os.getpid()} ({Path(sys.argv[0]).name}) on {socket.gethostname()}")
             yield
         finally:
             lock.release()
-
-    def _lock(self, name: str, blocking: bool) -> FileLock:
-        """The system frees it when its holder ends, however that happens."""
-        return FileLock(self.path / f"{name}.lock", blocking=blocking)
 
     def _absent(self) -> InputError:
         return InputError(

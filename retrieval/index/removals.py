@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from retrieval.catalog.arrays import hash_of
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.items import Item, Picture, point_of
 from retrieval.errors import InputError
 from retrieval.files.durable import file_version, write_json
+from retrieval.files.sharing import shared_lock
 
 ITEM = "/"  # comes before the id of an item in the list; no picture's id begins with it
 
@@ -44,7 +44,7 @@ class Removals:
 
     @contextmanager
     def editing(self) -> Iterator[dict[str, Removal]]:
-        with FileLock(self._lock):
+        with shared_lock(self._lock):
             removed = self.read()
             yield removed
             write_json(self._file, {picture: asdict(entry) for picture, entry in removed.items()})

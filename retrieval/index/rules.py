@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from filelock import FileLock
-
 from retrieval.errors import InputError
 from retrieval.files.durable import file_version, write_json
+from retrieval.files.sharing import shared_lock
 
 Action = Literal["pin", "boost", "bury", "hide", "synonym", "nothing"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
@@ -48,7 +47,7 @@ class RuleFile:
 
     @contextmanager
     def editing(self) -> Iterator[list[Rule]]:
-        with FileLock(self._file.with_suffix(".lock")):
+        with shared_lock(self._file.with_suffix(".lock")):
             rules = self.read()
             yield rules
             self.write(rules)

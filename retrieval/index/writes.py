@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import orjson
-from filelock import FileLock
 
 from retrieval.files.durable import file_version, staged, sync
+from retrieval.files.sharing import shared_lock
 
 _HEADER = 32  # bytes: the position of the first line, since earlier ones are dropped once every version holds them
 
@@ -51,7 +51,7 @@ class WriteLog:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with FileLock(self._file.with_suffix(".lock")).acquire(poll_interval=0.002):
+        with shared_lock(self._file.with_suffix(".lock")).acquire(poll_interval=0.002):
             yield
 
     def append(self, requests: Sequence[Sequence[Write]], end: int) -> None:

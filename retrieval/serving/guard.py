@@ -1,6 +1,5 @@
 """What every request must pass before it reaches a route: its host, origin, key and size, and the server's load."""
 
-import asyncio
 import hmac
 import ipaddress
 import re
@@ -9,12 +8,12 @@ from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retrieval.errors import InputError
 from retrieval.serving import limits
+from retrieval.serving.bodies import Bodies, Refused, too_large
 
 _OPEN = re.compile(r"/|/healthz|/page/[\w.]+")  # these hold nothing of the index, and need no key
 _ADMIN = re.compile(r"/items(/|$)|/admin/")
@@ -87,7 +86,7 @@ def refusal(status: int, message: str) -> JSONResponse:
 
 class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+        self._app, self._access, self._bodies = app, access, Bodies()
         self._room = {"requests": limits.REQUESTS, "uploads": limits.UPLOADS}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -102,10 +101,12 @@ class Guard:
         )
         most = limits.WRITE_BYTES if _is_admins(method, path) else limits.BODY_BYTES
         most, kind = (limits.UPLOAD_BYTES, "uploads") if uploading else (most, "requests")
-        origin = headers.get("origin", "")
+        origin, has_room = headers.get("origin", ""), False
 
         async def send_marked(message: Message) -> None:
+            nonlocal has_room
             if message["type"] == "http.response.start":
+                self._room[kind], has_room = self._room[kind] + has_room, False  # the client may be slow to read
                 marks = MutableHeaders(scope=message)
                 marks.update(_ALWAYS)
                 marks.setdefault("cache-control", "no-store")
@@ -114,15 +115,23 @@ class Guard:
                     marks["access-control-allow-origin"] = origin
             await send(message)
 
-        if answer := self._objection(scope, headers, path, most, self._room[kind]):
+        if answer := self._objection(scope, headers, path, most):
             return await answer(scope, receive, send_marked)
-        self._room[kind] -= 1
         try:
-            await self._app(scope, _bounded(receive, most), send_marked)
+            if "content-length" in headers or "transfer-encoding" in headers:
+                receive = await self._bodies.whole(receive, most)  # one that stalls must not take a request's room
+        except Refused as refused:
+            return await refusal(*refused.args)(scope, receive, send_marked)
+        if self._room[kind] <= 0 and path != "/healthz":
+            return await refusal(503, limits.BUSY)(scope, receive, send_marked)
+        self._room[kind] -= 1
+        has_room = True
+        try:
+            await self._app(scope, receive, send_marked)
         finally:
-            self._room[kind] += 1
+            self._room[kind] += has_room
 
-    def _objection(self, scope: Scope, headers: Headers, path: str, most: int, room: int) -> Response | None:
+    def _objection(self, scope: Scope, headers: Headers, path: str, most: int) -> Response | None:
         host, origin = headers.get("host", ""), _origin(headers, path)
         if not self._access.allows_host(host, (scope.get("server") or [""])[0]):
             return refusal(403, "This host name is not allowed; the server must be started with --allow-host.")
@@ -144,9 +153,7 @@ class Guard:
                 401, "The API key is missing or wrong; send it as `Authorization: Bearer KEY`, or `key=KEY`."
             )
         if int(headers.get("content-length", 0)) > most:
-            return refusal(413, _too_large(most))
-        if room <= 0 and path != "/healthz":
-            return refusal(503, "The server is busy; try again in a second.")
+            return refusal(413, too_large(most))
         return None
 
 
@@ -175,28 +182,3 @@ def _origin(headers: Headers, path: str) -> str | None:
     if "origin" in headers or path == "/" or headers.get("sec-fetch-site") not in ("cross-site", "same-site"):
         return headers.get("origin")
     return "/".join(headers.get("referer", "").split("/")[:3])
-
-
-def _too_large(most: int) -> str:
-    return f"The body is larger than {most:,} bytes; send less."
-
-
-def _bounded(receive: Receive, most: int) -> Receive:
-    """A body need not announce its length, and may never end."""
-    left, deadline = most, asyncio.get_running_loop().time() + limits.UPLOAD_SECONDS
-
-    async def bounded() -> Message:
-        nonlocal left
-        if left < 0:  # the body is all here; this only waits for the client to leave
-            return await receive()
-        try:
-            async with asyncio.timeout_at(deadline):
-                message = await receive()
-        except TimeoutError:
-            raise HTTPException(408, f"The body did not arrive within {limits.UPLOAD_SECONDS} seconds.") from None
-        if (left := left - len(message.get("body", b""))) < 0:
-            raise HTTPException(413, _too_large(most))
-        left = left if message.get("more_body") else -1
-        return message
-
-    return bounded

@@ -12,8 +12,11 @@ UPLOAD_PIXELS = 64_000_000
 UPLOAD_SECONDS = 60  # for a body to arrive
 REQUESTS = 512  # being answered at once
 UPLOADS = 16
+ARRIVING_BYTES = UPLOADS * UPLOAD_BYTES  # of large bodies that are not yet whole
+CONNECTIONS = 4096
 WAITING_PER_CORE = 32  # queries; about a second of work
 THUMBNAIL, PREVIEW = 400, 1280  # pixels on the longer side
+BUSY = "The server is busy; try again in a second."
 
 
 class Busy(Exception):

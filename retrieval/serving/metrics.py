@@ -28,6 +28,9 @@ class Metrics:
         Gauge("clicksight_pictures", "Its pictures.", registry=registry).set_function(
             lambda: reloader.searcher.catalog.picture_count
         )
+        Gauge("clicksight_healthy", "Whether /healthz answers 200.", registry=registry).set_function(
+            lambda: reloader.trouble() is None
+        )
         Gauge("clicksight_items", "Its items.", registry=registry).set_function(lambda: len(reloader.searcher.catalog))
 
 

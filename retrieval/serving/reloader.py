@@ -1,16 +1,17 @@
 """Keeps a `Searcher` for whatever generation is live, loading the next one beside the one in use."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from retrieval.errors import InputError
 from retrieval.progress import log
 from retrieval.search.index import Index
 from retrieval.search.requests import SearchRequest
 from retrieval.search.searcher import Searcher
+from retrieval.serving.chores import Chore
 
 PUBLIC = ("id", "url")  # the catalogue's columns that need no naming
-_EVERY = 0.2  # seconds between looks at the index
+_EVERY, _PROBE_EVERY = 0.2, 1.0  # seconds between looks at the index, and at a Qdrant server
+_PASSING = 1.5  # seconds; a failure that is over by then does not show in the server's health
 
 
 class Reloader:
@@ -24,26 +25,31 @@ class Reloader:
             columns = f"one of {', '.join(known)}" if known else "a column of a catalogue given to `index`"
             raise InputError(f"The index has no field {unknown[0]!r}; give --field {columns}.")
         self._warm(self.searcher)
+        self._following = Chore("The index cannot be followed, so its last state stays in use", self._refresh, _EVERY)
+        self._probing = Chore("The store does not answer", self._probe, _PROBE_EVERY)
+        self.chores = [self._following, self._probing]
 
-    def follow(self, stop: threading.Event, chore: Callable[[], None]) -> None:
-        """Run until stopped. Whatever goes wrong, the searcher in use goes on answering."""
-        complaints: dict[object, str] = {}
-        while not stop.wait(_EVERY):
-            for step in (self._refresh, chore):
-                try:
-                    step()
-                    complaints.pop(step, None)
-                except Exception as error:
-                    if complaints.get(step) != str(error):
-                        log.error("Generation %d stays in use: %s", self.searcher.generation.number, error)
-                    complaints[step] = str(error)
+    def trouble(self) -> str | None:
+        """Why this server should get no traffic, in words that give nothing away."""
+        if self._following.has_failed_for(_PASSING):
+            return "stale"
+        return "store-down" if self._probing.has_failed_for(_PASSING) else None
 
     def _refresh(self) -> None:
-        searcher = self.index.searcher()
-        if searcher.generation.number != self.searcher.generation.number:
-            self._warm(searcher)
-            log.info("Serving generation %d, with %s items.", searcher.generation.number, len(searcher.catalog))
+        """Whatever goes wrong, the searcher in use goes on answering, and takedowns still reach it."""
+        try:
+            searcher = self.index.searcher()
+            if searcher.generation.number != self.searcher.generation.number:
+                self._warm(searcher)
+                log.info("Serving generation %d, with %s items.", searcher.generation.number, len(searcher.catalog))
+        except Exception:
+            self.searcher = self.searcher.refreshed()
+            raise
         self.searcher = searcher
+
+    def _probe(self) -> None:
+        if self.searcher.generation.record.qdrant:
+            self.searcher.vectors.check()
 
     def _warm(self, searcher: Searcher) -> None:
         """Load what the first requests would otherwise wait for."""

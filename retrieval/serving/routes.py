@@ -148,12 +148,14 @@ def _server_routes(routes: APIRouter, service: Service) -> None:
         return await service.queries.run(service.about)
 
     @routes.get("/healthz")
-    async def readiness() -> dict[str, Any]:
-        """The port opens only once the model is loaded. With a Qdrant server, that must answer too."""
-        generation = service.reloader.searcher.generation
-        if generation.record.qdrant:
-            await service.clicks.run(service.reloader.searcher.vectors.check)
-        return {"status": "ready", "generation": generation.number}
+    async def readiness(response: Response) -> dict[str, Any]:
+        """The port opens only once the model is loaded. 503 says that the index cannot be followed (`stale`), or that
+        a Qdrant server does not answer (`store-down`). With `vectors-lost`, answers are right but memory is spent."""
+        searcher, trouble = service.reloader.searcher, service.reloader.trouble()
+        response.status_code = 503 if trouble else 200
+        status = trouble or ("vectors-lost" if searcher.vectors.lost else "ready")
+        health = {"status": status, "generation": searcher.generation.number}
+        return health | ({"detail": "The server's log says why."} if trouble else {})
 
     @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def metrics() -> Response:
@@ -200,7 +202,7 @@ async def _explain(_: Request, error: Exception) -> Response:
             place = next((str(part) for part in reversed(first["loc"]) if isinstance(part, str)), "body")
             return refusal(422, f"`{place[:60]}`: {first['msg']}.")
         case limits.Busy():
-            return refusal(503, "The server is busy; try again in a second.")
+            return refusal(503, limits.BUSY)
         case StoreDown() | OSError():  # their own messages name paths and hosts
             log.error("%s", error)
             return refusal(503, "The store or the disk is failing; the server's log says more.")

@@ -8,19 +8,24 @@ from dataclasses import dataclass
 
 import uvicorn
 
+from retrieval.environment import count_from
 from retrieval.errors import InputError
 from retrieval.events.journal import Journal
+from retrieval.events.retention import DEFAULT_MEGABYTES, thin
 from retrieval.keywords.items import Item
 from retrieval.keywords.suggesting import Keywords
 from retrieval.progress import log
 from retrieval.search.index import Index
 from retrieval.serving import limits
+from retrieval.serving.chores import Chore
+from retrieval.serving.connections import bounded_protocol, most_connections
 from retrieval.serving.guard import Access, is_loopback
 from retrieval.serving.reloader import Reloader
 from retrieval.serving.routes import make_app
 from retrieval.serving.service import Service
 
 _GRACE = 10  # seconds that requests under way get to finish
+_FLUSH_EVERY, _THIN_EVERY = 0.2, 300  # seconds
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
     """Serve until SIGINT or SIGTERM."""
     with _bind(host, port, access) as listener:
         journal = _journal(index) if offer.record else None
+        recording = _chores_of(journal, index) if journal else []
         reloader = Reloader(index, offer.fields)
         if offer.keywords:
             next(offer.keywords.suggest_batch([Item("warm")]))
@@ -46,7 +52,7 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
         server = uvicorn.Server(
             uvicorn.Config(
                 make_app(service, access, root_path, offer.originals),
-                http="h11",  # the faster parser has no limit on headers
+                http=bounded_protocol(most_connections()),
                 h11_max_incomplete_event_size=limits.HEAD_BYTES,
                 ws="none",
                 lifespan="off",
@@ -61,10 +67,8 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
         for stopping in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has stopped
             signal.signal(stopping, server.handle_exit)
         stop = threading.Event()
-        chore = journal.flush if journal else lambda: None
-        following = threading.Thread(target=reloader.follow, args=(stop, chore))
         listener.listen(2048)
-        following.start()
+        threads = [chore.start(stop) for chore in (*reloader.chores, *recording)]
         address, port = listener.getsockname()[:2]
         shown = f"[{address}]" if ":" in address else address
         log.info(f"Serving {len(reloader.searcher.catalog):,} items at http://{shown}:{port}/ (Ctrl-C stops).")
@@ -72,7 +76,8 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
             server.run([listener])
         finally:
             stop.set()
-            following.join()
+            for thread in threads:
+                thread.join(_GRACE)
             if journal:
                 journal.close()
 
@@ -104,3 +109,11 @@ def _journal(index: Index) -> Journal:
         raise InputError(
             f"Clicks cannot be recorded in {index.folder.path} ({error.strerror}); allow that, or add --no-record."
         ) from None
+
+
+def _chores_of(journal: Journal, index: Index) -> list[Chore]:
+    most = (count_from("CLICKSIGHT_SEARCHES_MB") or DEFAULT_MEGABYTES) * 10**6
+    return [
+        Chore("Searches cannot be written to the disk", journal.flush, _FLUSH_EVERY),
+        Chore("Old searches cannot be dropped", lambda: thin(index.folder.path, most), _THIN_EVERY),
+    ]

@@ -92,6 +92,7 @@ def test_a_server_is_retried_and_goes_live_only_once_it_has_indexed(index, monke
     client = Troubled(failures, states)
     for name, value in {"connect": lambda url: client, "EXACT_UP_TO": 100, "_UNINDEXED": 0, "_POLL": 0}.items():
         monkeypatch.setattr(server, name, value)
+    monkeypatch.setattr(server, "_REQUEST_BYTES", 200_000)  # so that there are several
     monkeypatch.setattr(server._persistently, "sleep", lambda seconds: None)
     monkeypatch.setenv("CLICKSIGHT_QDRANT_REPLICAS", "2")
     monkeypatch.setenv("CLICKSIGHT_QDRANT_SHARDS", "6")

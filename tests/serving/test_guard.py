@@ -123,15 +123,15 @@ def test_behind_nginx(locked, tmp_path, path):
             assert site.get("search?q=red", headers=wrong).status_code == 403
 
 
-def half_an_upload(server, content):
+def half_an_upload(server, content, sent=10):
     connection = socket.create_connection(("127.0.0.1", server.base_url.port))
     head = f"POST /search HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(content)}\r\n\r\n"
-    connection.sendall(head.encode() + content[:10])
+    connection.sendall(head.encode() + content[:sent])
     return connection
 
 
 def test_overload_is_refused_and_passes(index, shop):
-    picture = (shop.pictures / "000.png").read_bytes()
+    large, picture = bytes(limits.UPLOAD_BYTES), (shop.pictures / "000.png").read_bytes() + bytes(limits.BODY_BYTES)
 
     async def flood(url):
         async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=60, limits=httpx.Limits()) as client:
@@ -140,7 +140,7 @@ def test_overload_is_refused_and_passes(index, shop):
     with serving(index.folder.path, CLICKSIGHT_THREADS="1") as server:
         with ExitStack() as stack:
             for _ in range(limits.UPLOADS):
-                stack.enter_context(half_an_upload(server, picture))
+                stack.enter_context(half_an_upload(server, large, len(large) - 1))
             until(lambda: server.post("/search", content=picture).status_code == 503)
             assert server.ids("red")
         until(lambda: server.post("/search", content=picture).status_code == 200)

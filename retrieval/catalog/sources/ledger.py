@@ -9,6 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from retrieval.files.durable import staged
+from retrieval.files.sharing import make_file
 
 
 class Seen(NamedTuple):
@@ -40,8 +41,7 @@ class Ledger:
             if self._entries.get(name) != seen:
                 self._entries[name] = seen
                 self._lines += 1
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                with self._path.open("ab") as file:
+                with make_file(self._path).open("ab") as file:
                     file.write(_line(name, seen))
 
     def keep_only(self, keys: Collection[str]) -> None:

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from retrieval.errors import InputError
 from retrieval.files.durable import discard, is_intact, is_sealed, seal, staged
+from retrieval.files.sharing import make_folder
 from retrieval.index.stores.contract import (
     EXACT_UP_TO,
     PICTURE,
@@ -62,7 +63,7 @@ class EmbeddedStore:
         if not source.exists() or (is_sealed(source) and not is_intact(source)):
             raise SegmentMissing(f"{source} is gone or damaged")
         with suppress(Exception):  # the index may be read-only or its disk full; the engine raises nothing specific
-            self._readers.mkdir(exist_ok=True)
+            make_folder(self._readers)
             _require_room(self._readers, 0)
             return _load(source, self._readers)
         try:
