@@ -89,7 +89,8 @@ def suggest(
                 ["probability", f"keyword ({answer.language})"], [(s.probability, s.keyword) for s in answer.keywords]
             )
         else:
-            print("No keyword is likely enough; --threshold 0 shows the nearest.")
+            nearest = ", ".join(found.keyword for found in answer.next_best)
+            print(printable(f"No keyword is likely enough; the next best ({answer.language}) are {nearest}."))
 
 
 def evaluate(

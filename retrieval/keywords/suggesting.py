@@ -20,6 +20,8 @@ from retrieval.terms.languages import SURE, language_code, language_odds
 
 _BATCH = 1024
 _TOKEN_WEIGHT = 3  # of the training items' tokens beside a general detector, in telling the language
+_USUAL = 10  # nats by which a text must favour another language over the usual one; "taxi" is a word of many
+_NEXT_BEST = 6
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,14 @@ class Suggestion:
 class Suggestions:
     keywords: list[Suggestion]
     language: str
+    next_best: list[Suggestion]  # past `k` or below the threshold, for a person to choose from
 
 
 @dataclass(frozen=True)
 class Seen:
     """A picture's feature, and the space that it lies in."""
 
-    sight: ZeroShotTagger
+    tagger: ZeroShotTagger
     feature: np.ndarray
 
 
@@ -46,7 +49,7 @@ class Keywords:
     """A keyword model, ready to answer. Threads may share it."""
 
     def __init__(self, model: KeywordModel, vocabulary: Mapping[str, Sequence[str]] | None = None) -> None:
-        self.model, self.encode, self._sights = model, TwinEncoder(model, ITEM), dict[str, ZeroShotTagger]()
+        self.model, self.encode, self._taggers = model, TwinEncoder(model, ITEM), dict[str, ZeroShotTagger]()
         self.vocabularies = model.vocabularies if vocabulary is None else self._replaced(vocabulary)
         self.languages = list(self.vocabularies)
 
@@ -72,17 +75,23 @@ class Keywords:
         picture: str | Path | None = None,
         index: Index | None = None,
     ) -> Suggestions:
-        """The best `k` above the threshold. A `picture` is a file or an id, seen through the model of `index`."""
-        seen = None
+        """The best `k` above the threshold. A `picture` is a file or an id, seen through the backbone of `index`."""
+        seen, usual = None, list[str]()
         if picture is not None:
             searcher = (index or Index.open()).searcher()
-            seen = self.seeing(searcher, feature_of(picture, searcher))
-        return self.suggest_one(Item(title, text, language), k, threshold, seen)
+            seen, usual = self.seeing(searcher, feature_of(picture, searcher)), searcher.catalog.schema.languages
+        return self.suggest_one(Item(title, text, language), k, threshold, seen, usual)
 
-    def suggest_one(self, item: Item, k: int, threshold: float | None, seen: Seen | None) -> Suggestions:
-        """Unlike a batch, this refuses a text that is clearly in a language without keywords."""
-        if not item.language and (words := clean_query(item.words)):
-            item = replace(item, language=self._detect(words, strict=True))
+    def suggest_one(
+        self, item: Item, k: int, threshold: float | None, seen: Seen | None, usual: Sequence[str] = ()
+    ) -> Suggestions:
+        """Unlike a batch, this refuses a text that is clearly in a language without keywords.
+
+        The first of the `usual` languages that has keywords is taken, unless the text is clearly in another.
+        """
+        if not item.language:
+            likely, words = next((code for code in usual if code in self.vocabularies), None), clean_query(item.words)
+            item = replace(item, language=self._detect(words, strict=True, usual=likely) if words else likely)
         return next(self.suggest_batch([item], k, threshold, [seen]))
 
     def suggest_batch(
@@ -92,8 +101,10 @@ class Keywords:
             raise InputError("Ask for one keyword or more, and give a threshold from 0 to 1.")
         for language, chances, usual in self.chances(items, seen):
             vocabulary, least = self.vocabularies[language], usual if threshold is None else threshold
-            rows = [row for row in vocabulary.best(chances, k) if chances[row] >= least]
-            yield Suggestions([Suggestion(vocabulary.keywords[row], float(chances[row])) for row in rows], language)
+            rows = vocabulary.best(chances, k + _NEXT_BEST)
+            best = [Suggestion(vocabulary.keywords[row], float(chances[row])) for row in rows]
+            likely = int(np.count_nonzero(chances[rows[:k]] >= least))
+            yield Suggestions(best[:likely], language, best[likely : likely + _NEXT_BEST])
 
     def chances(
         self, items: Sequence[Item], seen: Sequence[Seen | None] = ()
@@ -112,16 +123,16 @@ class Keywords:
                     logits = np.where(vocabulary.uses, logits_of(evidence, blend.known), logits_of(evidence, blend.new))
                     least = blend.thresholds.get(languages[row], blend.new_threshold)
                 if picture := seen[row]:
-                    logits = with_picture(logits, picture.sight.standing_out(picture.feature, vocabulary), vocabulary)
+                    logits = with_picture(logits, picture.tagger.standing_out(picture.feature, vocabulary), vocabulary)
                 yield languages[row], expit(logits), least
 
     def seeing(self, searcher: Searcher, feature: np.ndarray) -> Seen:
-        """The keywords' vectors are kept for as long as the index's model stays the same."""
-        name = searcher.generation.record.model
-        if (sight := self._sights.get(name)) is None:
-            sight = ZeroShotTagger(searcher.generation, searcher.encoder)
-            self._sights = {name: sight}
-        return Seen(sight, feature)
+        """The keywords' vectors are kept for as long as the index's backbone stays the same."""
+        name = searcher.model.backbone.fingerprint
+        if (tagger := self._taggers.get(name)) is None:
+            tagger = ZeroShotTagger(searcher.generation.folder, searcher.encoder)
+            self._taggers = {name: tagger}
+        return Seen(tagger, feature)
 
     def _replaced(self, keywords: Mapping[str, Sequence[str]]) -> dict[str, Vocabulary]:
         encode, vocabularies = TwinEncoder(self.model, KEYWORD), {}
@@ -141,7 +152,7 @@ class Keywords:
             raise self._unknown(f"There are no keywords in the language {label[:35]!r}")
         return code
 
-    def _detect(self, text: str, strict: bool) -> str:
+    def _detect(self, text: str, strict: bool, usual: str | None = None) -> str:
         """A title is too short for a general detector, so the tokens of each language's training items vote too."""
         odds = language_odds(text)
         own = {language: odds.get(language, min(odds.values())) for language in self.languages}
@@ -153,7 +164,7 @@ class Keywords:
             for language, vocabulary in self.vocabularies.items():
                 counts = vocabulary.token_counts
                 own[language] += _TOKEN_WEIGHT * np.log1p(10 * counts[tokens[tokens < len(counts)]].clip(max=3)).sum()
-        return max(own, key=own.__getitem__)
+        return max(own, key=lambda language: own[language] + _USUAL * (language == usual))
 
     def _unknown(self, problem: str) -> InputError:
         return InputError(f"{problem}; name one of {', '.join(self.languages)}, or give a vocabulary in it.")

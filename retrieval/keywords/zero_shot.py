@@ -1,4 +1,4 @@
-"""What a picture itself says of each keyword, through the index's shared text and picture space."""
+"""What a picture itself says of each keyword, through the backbone's shared text and picture space."""
 
 import threading
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from retrieval.encoders.encoder import CpuEncoder
 from retrieval.index.features import text_features
-from retrieval.index.generation import Generation
+from retrieval.index.folder import IndexFolder
 from retrieval.keywords.vocabulary import Vocabulary
 
 # Logistic weights, fitted to emoji by tests/benchmarks/keywords.py. Keyword items come without pictures, so
@@ -17,19 +17,21 @@ PICTURE_THRESHOLD = 0.18
 
 
 class ZeroShotTagger:
-    def __init__(self, generation: Generation, encoder: CpuEncoder) -> None:
-        self.model, self._encoder = generation.model, encoder
-        self._store = generation.folder.text_features(self.model.backbone)
+    """It uses the backbone's space alone. What search has learned suits the shop's own pictures and only some
+    keywords, so it would lift those keywords above the rest for any upload."""
+
+    def __init__(self, folder: IndexFolder, encoder: CpuEncoder) -> None:
+        self._encoder, self._store = encoder, folder.text_features(encoder.backbone)
         self._queries: dict[Vocabulary, np.ndarray] = {}
         self._encoding = threading.Lock()
 
     def standing_out(self, feature: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
-        """The picture's score for each keyword as a query, in deviations from the vocabulary's mean."""
+        """The picture's cosine with each keyword, in deviations from the vocabulary's mean."""
         with self._encoding:
             if vocabulary not in self._queries:
                 features = text_features(self._store, lambda: self._encoder, vocabulary.keys)
-                self._queries[vocabulary] = self.model.queries(features, vocabulary.keys)[0]
-        scores = self._queries[vocabulary] @ self.model.pictures(feature[None])[0]
+                self._queries[vocabulary] = features.astype(np.float32)
+        scores = self._queries[vocabulary] @ feature.astype(np.float32)
         return (scores - scores.mean()) / max(scores.std(), 1e-6)
 
 

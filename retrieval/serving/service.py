@@ -111,7 +111,8 @@ class Service:
         def work() -> Suggestions:
             feature = searcher.feature_of(item.id) if item.id and uploaded is None else uploaded
             seen = None if feature is None else keywords.seeing(searcher, feature)
-            return keywords.suggest_one(Item(item.title, item.text, item.language), item.k, item.threshold, seen)
+            asked, usual = Item(item.title, item.text, item.language), searcher.catalog.schema.languages
+            return keywords.suggest_one(asked, item.k, item.threshold, seen, usual)
 
         return await (self.uploads if item.id or upload else self.queries).run(work)
 

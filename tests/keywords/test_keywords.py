@@ -22,6 +22,7 @@ from retrieval import InputError, Keywords
 from retrieval.keywords.items import Item, read_items
 from retrieval.keywords.model import ITEM, KEYWORD
 from retrieval.keywords.scoring import Answers
+from retrieval.search.index import feature_of
 from tests.files.test_tables import delimited, workbook
 from training import KeywordSettings
 from training.keywords.twins import Twins
@@ -153,14 +154,39 @@ def test_a_new_vocabulary_needs_no_training_and_gives_one_spelling_of_each(keywo
     assert words(keywords.suggest("acme red circle", language="fr", threshold=0)) == ["ball", "rouge"]
 
 
-def test_a_picture_is_tagged_through_the_trained_index(keyword_model, trained):
-    keywords = Keywords.open(keyword_model[0], {"fr": ["red ball", "blue box", "green band", "black ball"]})
-    for picture, expected in (("000.png", "red ball"), ("085.png", "blue box"), ("062.png", "green band")):
-        assert words(keywords.suggest(picture=picture, index=trained[0], threshold=0))[0] == expected
+def test_training_search_does_not_change_a_pictures_keywords(keyword_model, built, trained, shop):
+    """Search is trained on some of these words and not on the others, which once decided their order."""
+    vocabulary = ["red ball", "blue box", "green band", "black ball", "dog", "beach", "wedding"]
+    keywords, searcher = Keywords.open(keyword_model[0], {"fr": vocabulary}), built.searcher()
+    for picture in ("000.png", "085.png", shop.pictures / "062.png"):
+        before, after = (keywords.suggest(picture=picture, index=own, threshold=0) for own in (built, trained[0]))
+        cosines = searcher.encoder.texts(vocabulary) @ feature_of(picture, searcher)
+        assert words(before) == words(after) and words(after)[0] == vocabulary[cosines.argmax()]
+        assert [own.probability for own in after.keywords] == pytest.approx(
+            [own.probability for own in before.keywords], abs=0.01
+        )
     alone, both = (
-        keywords.suggest("thing", threshold=0, picture=p, index=trained[0], language="fr") for p in (None, "085.png")
+        keywords.suggest("thing", threshold=0, picture=p, index=trained[0], language="fr") for p in (None, picture)
     )
-    assert words(both).index("blue box") <= words(alone).index("blue box") and both != alone
+    assert words(both).index(words(after)[0]) <= words(alone).index(words(after)[0]) and both != alone
+
+
+def test_the_next_best_are_offered_when_nothing_is_likely(keyword_model):
+    keywords = Keywords.open(keyword_model[0])
+    everything, none = (keywords.suggest("acme red circle", language="en", threshold=least) for least in (0, 1))
+    assert not none.keywords and none.next_best == everything.keywords[:6]
+    two = keywords.suggest("acme red circle", language="en", k=2)
+    assert two.keywords + two.next_best == everything.keywords[:8]
+
+
+def test_a_short_title_is_in_the_usual_language_unless_it_is_clearly_not(keyword_model):
+    keywords = Keywords.open(keyword_model[0])
+
+    def language(title, *usual):
+        return keywords.suggest_one(Item(title), 5, None, None, usual).language
+
+    assert [language("orange", "fr", usual) for usual in ("de", "en")] == ["de", "en"]
+    assert language("schwarz grün kreis", "en") == "de"
 
 
 def test_batches_and_whole_catalogues(run, keyword_model, index, tmp_path):
