@@ -1,15 +1,21 @@
 # Set PICTURES, CLICKSIGHT_API_KEY and QDRANT_API_KEY, in the environment or in docker/.env. See docs/operating.md.
 name: clicksight
 
+x-confined: &confined
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  ulimits:
+    nofile: { soft: 65535, hard: 65535 }
+
 x-clicksight: &clicksight
+  <<: *confined
   volumes:
     - data:/data
     - ${PICTURES:?set it to the folder of pictures}:/pictures:ro
   environment:
     CLICKSIGHT_API_KEY: ${CLICKSIGHT_API_KEY:?set it to a long secret}
+    CLICKSIGHT_ADMIN_KEY: ${CLICKSIGHT_ADMIN_KEY:-}
     QDRANT_API_KEY: &qdrant-key ${QDRANT_API_KEY:?set it to a long secret}
-  cap_drop: [ALL]
-  security_opt: ["no-new-privileges:true"]
 
 x-job: &job
   <<: *clicksight
@@ -19,9 +25,10 @@ x-job: &job
 
 services:
   qdrant:
-    image: qdrant/qdrant:v1.19.0
+    <<: *confined
+    image: qdrant/qdrant:v1.19.0-unprivileged
     restart: unless-stopped
-    volumes: ["qdrant:/qdrant/storage"]
+    volumes: ["vectors:/qdrant/storage"]
     environment:
       QDRANT__SERVICE__API_KEY: *qdrant-key
       QDRANT__TELEMETRY_DISABLED: "true"
@@ -37,7 +44,12 @@ services:
 
   server:
     <<: *clicksight
-    build: { context: .., dockerfile: docker/Dockerfile, target: server }
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+      target: server
+      args:
+        EXTRAS: qdrant # add any of formats, japanese, keywords and s3, with commas between
     command: ["serve", "--host", "0.0.0.0"] # add --field and --allow-host here
     restart: unless-stopped
     stop_grace_period: 15s
@@ -54,4 +66,4 @@ services:
 
 volumes:
   data:
-  qdrant:
+  vectors:

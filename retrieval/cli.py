@@ -76,9 +76,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message, code = f"{cause}; check permissions and free space.", 2
     except KeyboardInterrupt:
         message, code = "Stopped. What was encoded is kept, and the next run goes on from there.", 130
-    except Exception:  # Python would exit with 1, which a nightly job takes for a regression
-        traceback.print_exc()
-        message, code = "This is a fault in Clicksight; please report it with the lines above.", os.EX_SOFTWARE
+    except Exception as error:  # Python would exit with 1, which a nightly job takes for a regression
+        if isinstance(missing := error.__cause__ or error, ModuleNotFoundError):  # as in a server's installation
+            message, code = f"This needs {missing.name}, which is not installed; in the clone, run `pip install .`.", 2
+        else:
+            traceback.print_exc()
+            message, code = "This is a fault in Clicksight; please report it with the lines above.", os.EX_SOFTWARE
     finally:
         log.removeHandler(handler)
     print(f"clicksight: {printable(message)}", file=sys.stderr)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from retrieval.encoders.tokens import Tokenising
 from retrieval.keywords.vocabulary import Examples, Vocabulary
@@ -92,5 +91,7 @@ class KeywordModel:
             return cls(Base(**settings["base"]), changes, vocabularies, Blend(**settings["blend"]))
 
 
-def _ones(places: np.ndarray, *shape: int) -> sparse.csr_array:
+def _ones(places: np.ndarray, *shape: int) -> Any:
+    from scipy import sparse  # a server without keywords goes without it
+
     return sparse.csr_array((np.ones(places.shape[1], np.float32), tuple(places)), shape)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from retrieval.errors import InputError
 from retrieval.keywords.encoder import TwinEncoder
@@ -124,7 +123,7 @@ class Keywords:
                     least = blend.thresholds.get(languages[row], blend.new_threshold)
                 if picture := seen[row]:
                     logits = with_picture(logits, picture.tagger.standing_out(picture.feature, vocabulary), vocabulary)
-                yield languages[row], expit(logits), least
+                yield languages[row], np.exp(-np.logaddexp(0, -logits)), least
 
     def seeing(self, searcher: Searcher, feature: np.ndarray) -> Seen:
         """The keywords' vectors are kept for as long as the index's backbone stays the same."""

@@ -1,15 +1,20 @@
 """One language's keywords, and the evidence that each of them suits an item."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from retrieval.keywords.items import keyword_key
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 EVIDENCE = ("twins", "quoted", "spelled", "neighbours", "tokens")
 WITHOUT_EXAMPLES = 3  # the first so many need no training items
@@ -52,12 +57,12 @@ class Vocabulary:
                 found[links.indices[span], 4] = np.maximum(found[links.indices[span], 4], links.data[span])
         return found
 
-    def replaced(self, keywords: list[str], vectors: np.ndarray) -> "Vocabulary":
+    def replaced(self, keywords: list[str], vectors: np.ndarray) -> Vocabulary:
         """Other keywords; those that this vocabulary has keep their examples."""
         if not self.examples:
             return Vocabulary(keywords, vectors)
         places = np.array([self.place.get(keyword_key(keyword), -1) for keyword in keywords])
-        labels = sparse.csr_array(self.examples.labels[:, places].multiply(places >= 0))
+        labels = self.examples.labels[:, places].multiply(places >= 0).tocsr()
         labels.eliminate_zeros()
         return Vocabulary(keywords, vectors, Examples(self.examples.vectors, labels, self.examples.tokens))
 
@@ -95,7 +100,7 @@ class Vocabulary:
     def _links(self) -> sparse.csr_array:
         assert self.examples
         together = self.examples.tokens.T @ self.examples.labels
-        return sparse.csr_array(together.multiply(1 / (self.token_counts[:, None] + 1)))
+        return together.multiply(1 / (self.token_counts[:, None] + 1)).tocsr()
 
     @cached_property
     def _triples(self) -> tuple[dict[str, list[int]], np.ndarray]:

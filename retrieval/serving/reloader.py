@@ -8,6 +8,7 @@ from retrieval.search.index import Index
 from retrieval.search.requests import SearchRequest
 from retrieval.search.searcher import Searcher
 from retrieval.serving.chores import Chore
+from retrieval.terms.words import can_segment_japanese
 
 PUBLIC = ("id", "url")  # the catalogue's columns that need no naming
 _EVERY, _PROBE_EVERY = 0.2, 1.0  # seconds between looks at the index, and at a Qdrant server
@@ -24,6 +25,10 @@ class Reloader:
         if unknown := [name for name in fields if name.strip().lower() not in (*known, *PUBLIC, "title")]:
             columns = f"one of {', '.join(known)}" if known else "a column of a catalogue given to `index`"
             raise InputError(f"The index has no field {unknown[0]!r}; give --field {columns}.")
+        if "ja" in self.searcher.catalog.schema.languages and not can_segment_japanese():
+            raise InputError(
+                'The catalogue has Japanese text; in the clone, run `pip install "./docker/server[japanese]"`.'
+            )
         self._warm(self.searcher)
         self._following = Chore("The index cannot be followed, so its last state stays in use", self._refresh, _EVERY)
         self._probing = Chore("The store does not answer", self._probe, _PROBE_EVERY)

@@ -55,7 +55,15 @@ def make_app(service: Service, access: Access, root_path: str, originals: bool) 
     for add in (_search_routes, _server_routes, add_write_routes):
         add(app.router, service)
     _picture_routes(app.router, service, originals)
-    for kind in (InputError, Unreadable, limits.Busy, OSError, ClientDisconnect, RequestValidationError):
+    for kind in (
+        InputError,
+        Unreadable,
+        limits.Busy,
+        OSError,
+        ModuleNotFoundError,
+        ClientDisconnect,
+        RequestValidationError,
+    ):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(Guard, access=access)
     app.add_middleware(Measuring, metrics=service.metrics)
@@ -206,6 +214,8 @@ async def _explain(_: Request, error: Exception) -> Response:
         case StoreDown() | OSError():  # their own messages name paths and hosts
             log.error("%s", error)
             return refusal(503, "The store or the disk is failing; the server's log says more.")
+        case ModuleNotFoundError():
+            return refusal(503, f"This needs {error.name}, which the server was installed without.")
         case Unreadable():
             return refusal(413 if isinstance(error, TooLarge) else 400, f"The picture cannot be used: {error}.")
         case _:

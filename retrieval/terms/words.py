@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 import regex
@@ -52,9 +53,15 @@ def words_of(text: str, language: str) -> Iterator[str]:
             yield match[0]
 
 
+def can_segment_japanese() -> bool:
+    """A server's installation has the 120 MB dictionary only on request. Without it, Japanese is cut as Chinese is,
+    which does for a query to a catalogue in other languages."""
+    return find_spec("janome") is not None
+
+
 @cache
 def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
-    if japanese:
+    if japanese and can_segment_japanese():
         from janome.tokenizer import Tokenizer
 
         tokenizer: Any = Tokenizer()
