@@ -10,7 +10,7 @@ from retrieval.catalog.feeds import Feed, read_feed
 from retrieval.catalog.folders import Listing, Skipped, list_pictures
 from retrieval.catalog.items import UPLOADED, Item, Picture
 from retrieval.catalog.names import RELATIVE_COLUMN
-from retrieval.encoders.backbones import DEFAULT, find_backbone, full_name
+from retrieval.encoders.backbones import DEFAULT, find_backbone, full_name, is_name_of, runtime_folder
 from retrieval.errors import Damaged, InputError
 from retrieval.files.durable import discard
 from retrieval.files.tables import naming
@@ -157,14 +157,25 @@ def _searchable(feed: Feed, settings: Manifest, options: Options) -> set[str]:
 
 def _choose_model(wanted: str | Path | None, live: Generation | None, reencode: bool) -> Model:
     if wanted is None:
-        return live.model if live else Model(find_backbone(DEFAULT))
+        return _prepared(live.model) if live else Model(find_backbone(DEFAULT))
     is_folder = isinstance(wanted, Path) or Model.is_at(Path(wanted))
     name = full_name(str(wanted))
     if live and not is_folder and not reencode and name == live.model.backbone.name:
-        return live.model  # a nightly job that repeats its options keeps what was learned
+        return _prepared(live.model)  # a nightly job that repeats its options keeps what was learned
+    remedy = "use another --index, or add --reencode to change over"
+    if live and not is_folder and not reencode and not is_name_of(name, live.model.backbone):  # before any download
+        raise InputError(
+            f"The model {wanted} is not {live.model.backbone.name}, whose features the index holds; {remedy}."
+        )
     model = Model.load(Path(wanted)) if is_folder else Model(find_backbone(name))
     if live and not reencode:
-        model.require_fit(live.model.backbone, str(wanted), "use another --index, or add --reencode to change over")
+        model.require_fit(live.model.backbone, str(wanted), remedy)
+    return _prepared(model)
+
+
+def _prepared(model: Model) -> Model:
+    """Even if no picture is new: a server's installation cannot prepare a backbone, as after an upgrade it must be."""
+    runtime_folder(model.backbone)
     return model
 
 

@@ -71,7 +71,7 @@ def configure(folder, tower, settings):
 
 
 @pytest.fixture(scope="module")
-def exported(tmp_path_factory):
+def first_export(tmp_path_factory):
     """A backbone that thinks in its padding, prepared as if OpenVINO were faster; and each graph that was run."""
     folder, sizes, session = tmp_path_factory.mktemp("pieces"), [], onnxruntime.InferenceSession
     name = with_word_pieces(folder, pool_type="last", no_causal_mask=True, tokenizer_kwargs={"strip_sep_token": True})
@@ -81,11 +81,17 @@ def exported(tmp_path_factory):
         return session(model, *arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CLICKSIGHT_CACHE", str(tmp_path_factory.mktemp("own-cache")))
+        patch.setenv("CLICKSIGHT_CACHE", cache := str(tmp_path_factory.mktemp("own-cache")))
         patch.setattr(exporting, "_QUICK_ENOUGH", 0)
         patch.setattr(exporting, "_WORTH_IT", np.inf)
         patch.setattr(onnxruntime, "InferenceSession", watched)
-        yield find_backbone(name), list(sizes)
+        return find_backbone(name), sizes, cache
+
+
+@pytest.fixture
+def exported(first_export, monkeypatch):
+    monkeypatch.setenv("CLICKSIGHT_CACHE", first_export[2])
+    return first_export[:2]
 
 
 def inline_weights(model):
@@ -189,3 +195,18 @@ def test_a_configuration_that_is_not_open_clips_is_named(hub):
     (hub.remote / CONFIG).write_text("{}")
     with pytest.raises(InputError, match=CONFIG):
         find_backbone(hub.name)
+
+
+def test_index_refuses_another_backbone_before_its_weights_come(hub, index):
+    tiny_backbone(hub.remote, 1)
+    with pytest.raises(InputError, match="--reencode"):
+        index.update(model=hub.name)
+    assert not (hub.cached / CHECKPOINT).exists()
+
+
+def test_index_prepares_the_backbone_for_a_server_though_no_picture_is_new(index, monkeypatch, tmp_path):
+    prepared = runtime_folder(index.searcher().model.backbone)
+    monkeypatch.setenv("CLICKSIGHT_CACHE", str(tmp_path / "after an upgrade"))
+    monkeypatch.setattr(exporting, "export", lambda _, draft: shutil.copytree(prepared, draft, dirs_exist_ok=True))
+    assert index.update().encoded == 0
+    assert list(tmp_path.glob("after an upgrade/*/*/texts.onnx"))
