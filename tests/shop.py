@@ -135,3 +135,40 @@ def make_shop(folder):
 
 def ids(hits):
     return [hit.id for hit in hits]
+
+
+def items(hits):
+    return [hit.item for hit in hits]
+
+
+TITLES = [
+    "Wrangler Men Blue Jeans", "Wrangler Men Black Jeans", "Peter England Striped Shirt", "Peter England White Shirt",
+    "Nike Black T-shirt", "Puma White T-shirt", "Puma Navy Blue T-shirt", "Nike Air Max 90 Sports Shoes",
+    "Puma Black Sports Shoes", "Wildcraft Backpack", "Chanel No. 5 Perfume", "Non-Stick Frying Pan", "Selfie Stick",
+    "No-Show Socks", "Soft Wool Coat", "Maroon Leather Sandals", "ONLY Women Top", "New Balance Trainers",
+    "Hermès Évelyne watch SHN-3017D-1ADR", "Zentrix™ Track Pants NB6027sm01", "Learn C++ Mug", "Learn C Mug",
+]  # fmt: skip
+
+
+def boutique_rows():
+    """A hoodie in three colours and two sizes, a cap that shares its picture, a card with none, and single items."""
+    rows = [
+        {"item": "H1", "id": f"H1-{size}-{colour}", "image": image, "title": "Trail Hoodie", "color": colour}
+        | {"size": size, "price": price, "in_stock": (colour, size) != ("Red", "M"), "cost": "secret margin"}
+        for colour, image in (("Red", "000.png"), ("Green", "036.png, 037.png"), ("Blue", "072.png"))
+        for size, price in (("M", 50), ("XL", 55))
+    ]
+    rows += [
+        {"item": "C1", "id": "C1", "image": "000.png", "title": "Trail Cap", "price": 12, "description": "Of merino."},
+        {"item": "G1", "id": "G1", "title": "Gift Card", "price": 25, "brand": "The Who"},
+        *(
+            {"item": f"T{n}", "image": f"{100 + 9 * n}.png", "title": title, "price": 10 + n}
+            for n, title in enumerate(TITLES)
+        ),
+    ]
+    others = {"tr": "İzmir IŞIKLI şort", "th": "เสื้อยืดสีน้ำเงินสำหรับผู้ชาย", "ko": "파란색 운동화를 신은 남자"}
+    rows += [
+        {"item": code, "image": f"{340 + n}.png", "title": others[code], "language": code}
+        for n, code in enumerate(others)
+    ]
+    return [row | {"language": row.get("language", "en")} for row in rows]

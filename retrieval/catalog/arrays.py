@@ -66,6 +66,9 @@ class Multimap:
     def get(self, key: Any) -> tuple[np.ndarray, ...]:
         return self.between(key, key)[1:]
 
+    def counts(self, keys: np.ndarray) -> np.ndarray:
+        return sum(held.searchsorted(keys, "right") - held.searchsorted(keys) for held, *_ in self.levels)  # type: ignore[return-value]
+
     def join(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each entry with one of these keys: the key's place among them, and the first value."""
         places, values = [], []

@@ -1,17 +1,19 @@
 """How well each item's text matches a query: BM25, scaled so that a title with every term scores about 1."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.text import STATED, Postings
-from retrieval.terms.colours import colour_names
+from retrieval.terms.equivalents import equivalents, is_plain_word, rivals
 from retrieval.terms.folding import folded_stop_words, folded_words, term_id
+from retrieval.terms.lexicon import seems_foreign
 
 _MOST_TERMS = 64
+_MORE_USUAL = 2  # times as many items
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ def languages_of(catalog: Catalog) -> list[str]:
     return catalog.schema.languages[:8] or ["en"]
 
 
-def term_of(catalog: Catalog, word: str) -> Term:
-    """A colour that the catalogue does not have under this name is looked for under its others."""
+def term_of(catalog: Catalog, word: str, beside: Sequence[str] = ()) -> Term:
+    """A colour or a wearer that is rare under this name is also looked for under its usual one in the catalogue."""
     words, languages = [word], languages_of(catalog)
-    if (names := colour_names(word)) and (word in names[:2] or not has_word(catalog, word)):
-        words += [name for name in names if name in catalog.text.load_words()]
+    if (names := equivalents(word)) and (not is_plain_word(word) or seems_foreign(beside, languages)):
+        counts = catalog.text.load_words()
+        usual = max(names, key=lambda name: counts.get(name, 0))
+        words += [usual] * (counts.get(usual, 0) > _MORE_USUAL * counts.get(word, 0))
     ids = frozenset(term_id(own, language) for own in words for language in languages)
     postings = catalog.text.postings(ids)
     having, items = len(postings.items), catalog.rows.with_text
@@ -56,7 +60,7 @@ def terms_of(catalog: Catalog, text: str) -> list[Term]:
     words = list(dict.fromkeys(folded_words(text, languages_of(catalog)[0])))[:_MOST_TERMS]
     only_stop_words, found = all(is_stop_word(catalog, word) for word in words), dict[frozenset[int], Term]()
     for word in words:
-        term = term_of(catalog, word)
+        term = term_of(catalog, word, words)
         if is_stop_word(catalog, word) and not only_stop_words:
             named = term.postings.weights >= STATED
             if 2 * np.count_nonzero(named) <= len(named):
@@ -82,3 +86,16 @@ def match_terms(catalog: Catalog, weights: Mapping[int, float]) -> np.ndarray:
         items, own, _ = catalog.text.terms.get(term)
         scores[items] += own * np.float32(weight)
     return scores
+
+
+def rival_items(catalog: Catalog, word: str) -> np.ndarray:
+    """A mask of the items that state another colour than this one, or another wearer."""
+    group, known = equivalents(word)[0], catalog.text.rivals
+    if group not in known:
+        words = [name for names in rivals(word) for name in names if name in catalog.text.load_words()]
+        stating = (catalog.text.terms.get(term_id(name, code)) for name in words for code in languages_of(catalog))
+        mask = np.zeros(len(catalog.alive), bool)
+        for items, weights, _ in stating:
+            mask[items[weights >= STATED]] = True
+        known[group] = mask
+    return known[group]

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import pairwise
 
@@ -25,6 +25,7 @@ USUALLY_SEARCHED = {name: weight for weight, names in _WEIGHTS.items() for name 
 OTHER_WEIGHT = 0.8  # of a column that the owner has named
 STATED = 0.45  # the least weight of a term that says what an item is, unlike one that a description mentions
 TITLE = 1  # among the bits for where a term occurs; the searched columns follow
+_MAPS = {"terms": 4, "stated": 2, "options": 2, "codes": 3, "pairs": 2}  # with their numbers of columns
 _STOP_WEIGHT = 0.2
 # Constants, not statistics of the catalogue, so that an item's postings do not depend on the other items.
 _USUAL_LENGTH, _LENGTH_EFFECT = 6, 0.15
@@ -61,10 +62,12 @@ class Postings:
 @dataclass(frozen=True, eq=False)
 class TextIndex:
     terms: Multimap  # a term to items, with weight and fields
+    stated: Multimap  # an item to the terms that say what it is
     options: Multimap  # a term to the variants that have it, where an item's variants differ
     codes: Multimap  # a code, from each of its parts on, to variants, and whether it is whole
     pairs: Multimap  # two terms that are neighbours in a title or a value, to how often
     load_words: Callable[[], dict[str, int]]  # folded, to the number of items that have each
+    rivals: dict[str, np.ndarray] = field(default_factory=dict)  # what `rival_items` has worked out
 
     @classmethod
     def of(
@@ -92,8 +95,10 @@ class TextIndex:
             terms += [(term, row, weight, bits) for term, (weight, bits) in found.items()]
             codes += [(code, variant + place, whole) for code, place, whole in dict.fromkeys(_codes(item))]
             variant += len(item.variants)
+        ids, rows, own_weights, _ = postings = columns_of(terms, np.uint32, np.int32, np.float32, np.uint32)
         return cls(
-            Multimap.of(*columns_of(terms, np.uint32, np.int32, np.float32, np.uint32)),
+            Multimap.of(*postings),
+            Multimap.of(rows[own_weights >= STATED], ids[own_weights >= STATED]),
             Multimap.of(*columns_of(options, np.uint32, np.int32)),
             Multimap.of(*columns_of(codes, f"S{_CODE_LENGTH}", np.int32, bool)),
             Multimap.of(*columns_of(list(pairs.items()), np.uint64, np.int32)),
@@ -102,22 +107,16 @@ class TextIndex:
 
     @classmethod
     def read(cls, arrays: Arrays) -> "TextIndex":
-        widths = {"terms": 4, "options": 2, "codes": 3, "pairs": 2}
-        terms, options, codes, pairs = (Multimap.read(arrays, name, width) for name, width in widths.items())
-        return cls(terms, options, codes, pairs, cache(lambda: unpacked(arrays["words"])))
+        terms, stated, options, codes, pairs = (Multimap.read(arrays, name, width) for name, width in _MAPS.items())
+        return cls(terms, stated, options, codes, pairs, cache(lambda: unpacked(arrays["words"])))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        maps = (getattr(self, name).arrays(name) for name in ("terms", "options", "codes", "pairs"))
+        maps = (getattr(self, name).arrays(name) for name in _MAPS)
         return {name: array for own in maps for name, array in own.items()} | {"words": packed(self.load_words())}
 
     def plus(self, other: "TextIndex") -> "TextIndex":
-        return TextIndex(
-            self.terms.plus(other.terms),
-            self.options.plus(other.options),
-            self.codes.plus(other.codes),
-            self.pairs.plus(other.pairs),
-            then(self.load_words, other.load_words()),
-        )
+        maps = {name: getattr(self, name).plus(getattr(other, name)) for name in _MAPS}
+        return TextIndex(**maps, load_words=then(self.load_words, other.load_words()))
 
     def postings(self, terms: Collection[int]) -> Postings:
         """The items with any of these terms, each once, at its highest weight."""

@@ -4,44 +4,78 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from retrieval.catalog.matching import rival_items
 from retrieval.catalog.text import STATED
 from retrieval.search.confidence import CALIBRATION, chance_of
-from retrieval.search.retrieve import Candidates, Retrieval
+from retrieval.search.retrieve import LEAST_DEPTH, Candidates, Retrieval
+from retrieval.terms.equivalents import rivals
 
 _TOP = 3  # hits whose pictures are looked at
 _WHOLE = 0.8  # of a query's terms, by rarity: such a text answers it, whatever the picture shows
 _SURE = 0.9
-_CUT = 0.6
+_CUT, _CONTRARY_CUT = 0.64, 0.78  # of the way from an ordinary score to that of the first hits
+_NONE = (np.inf, np.inf)
+_MOST_BY_LOOKS = 1000  # pictures that are looked through, where there is little text to go by
 
 
 @dataclass(frozen=True)
 class Cutoff:
-    by_text: np.ndarray  # a mask of the items that match wherever they rank
-    least: float  # the score from which any other does
-    spread: float  # from an ordinary score to the best
+    sure: np.ndarray  # a mask of the items that match wherever they rank,
+    contrary: np.ndarray  # and of those that say that they have another colour or wearer
+    least: tuple[float, float]  # the scores from which an item matches, and a contrary one
     confidence: float | None
 
     def admits(self, candidates: Candidates) -> np.ndarray:
-        return self.by_text[candidates.items] | (candidates.scores >= self.least)
+        least = np.where(self.contrary[candidates.items], self.least[1], self.least[0])
+        return self.sure[candidates.items] | (candidates.scores >= least)
 
 
 def find_cutoff(retrieval: Retrieval, candidates: Candidates) -> Cutoff:
     """From the first candidates, unfiltered."""
     catalog, scores = retrieval.catalog, candidates.scores
-    coverage = _coverage(retrieval)
-    by_text = (coverage > 0.999) & (not retrieval.by_picture)
-    top = np.argsort(-scores)[:_TOP]
-    spread = max(float(scores.max(initial=retrieval.ordinary)) - retrieval.ordinary, 1e-3)
+    coverage, top = _coverage(retrieval), np.argsort(-scores)[:_TOP]
+    sure, contrary = (coverage > 0.999) & (not retrieval.by_picture), _contrary(retrieval)
     confidence = None if retrieval.by_picture else _by_looks(retrieval, candidates.pictures[top])
     if len(coded := catalog.rows.variant_items[retrieval.codes[0]]):
-        by_text[coded] = True
-        return Cutoff(by_text, np.inf, spread, confidence and max(confidence, _SURE))
-    if confidence is not None and (
-        retrieval.model.has_seen(retrieval.query.text) or coverage[candidates.items[top]].max(initial=0) >= _WHOLE
-    ):
+        sure[coded] = True
+        return Cutoff(sure, contrary, _NONE, None if confidence is None else max(confidence, _SURE))
+    stated = coverage[candidates.items[top]].max(initial=0) >= _WHOLE
+    if confidence is not None and (stated or retrieval.model.has_seen(retrieval.query.text)):
         confidence = max(confidence, _SURE)
-    answered = confidence is None or confidence >= 0.5
-    return Cutoff(by_text, retrieval.ordinary + _CUT * spread if answered else np.inf, spread, confidence)
+    if not len(top) or (confidence is not None and confidence < 0.5):
+        return Cutoff(sure, contrary, _NONE, confidence)
+    first = scores[top].mean() if len(scores) >= LEAST_DEPTH else scores[top[0]]
+    low, way = retrieval.ordinary, max(first - retrieval.ordinary, 0)
+    cutoff = Cutoff(sure, contrary, (low + _CUT * way, low + _CONTRARY_CUT * way), confidence)
+    sure |= _beyond(retrieval, candidates, cutoff)
+    return cutoff
+
+
+def _beyond(retrieval: Retrieval, candidates: Candidates, cutoff: Cutoff) -> np.ndarray:
+    """A mask of the matches that there is no room for among the candidates, in a large catalogue."""
+    catalog, found = retrieval.catalog, candidates.items[cutoff.admits(candidates)]
+    more = np.zeros(len(catalog.alive), bool)
+    if len(found) < LEAST_DEPTH:
+        return more
+    if 2 * catalog.rows.with_text < len(catalog.alive) or retrieval.by_picture:
+        points, scores = retrieval.nearest(_MOST_BY_LOOKS)
+        more[catalog.rows.picture_items[catalog.points.join(points[scores >= cutoff.least[0]])[1]]] = True
+    elif (usual := np.median(retrieval.read[found])) > 0:
+        more = retrieval.read >= usual
+    more[candidates.items] = False
+    return more & ~cutoff.contrary
+
+
+def _contrary(retrieval: Retrieval) -> np.ndarray:
+    catalog = retrieval.catalog
+    contrary, asked = np.zeros(len(catalog.alive), bool), retrieval.wordings[0].terms
+    for term in asked if len(retrieval.wordings) == 1 else ():
+        groups = rivals(term.word) if len(term.postings.items) else ()
+        if groups and not any(other.word in names for names in groups for other in asked):
+            others = rival_items(catalog, term.word).copy()
+            others[term.postings.items] = False
+            contrary |= others
+    return contrary
 
 
 def _coverage(retrieval: Retrieval) -> np.ndarray:

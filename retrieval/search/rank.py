@@ -45,7 +45,7 @@ class Ranker:
             return self._settle(None, self._browsed(size), size, everything, None)
         found = self._candidates(size, self.wanted)
         cutoff = find_cutoff(self.retrieval, found)
-        matching = cutoff.by_text & catalog.items_with(self.wanted)
+        matching = cutoff.sure & catalog.items_with(self.wanted)
         matching[self._matches(found, cutoff)] = True
         if self.passing is not self.wanted:
             found = self._candidates(size, self.passing)
@@ -77,7 +77,7 @@ class Ranker:
         if np.count_nonzero(is_match[found.items]) < size:  # all matches come before any other item
             passing = matches[retrieval.catalog.items_with(self.passing)[matches]]
             if len(lacking := np.setdiff1d(passing, found.items, assume_unique=True)):
-                found = retrieval.assess(np.union1d(found.items, best_of(lacking, retrieval.text, size)), self.passing)
+                found = retrieval.assess(np.union1d(found.items, best_of(lacking, retrieval.read, size)), self.passing)
         spread = max(float(found.scores.max(initial=0)) - retrieval.ordinary, 1e-3)
         found = found.adding("rules", spread * self.steering.lift(found.items))
         found, exhausted = _ordered(found, is_match[found.items]), len(found.items) < size

@@ -13,14 +13,19 @@ from retrieval.encoders.encoder import unit
 from retrieval.index.stores.contract import SCANNED_UP_TO, Scored, scored
 from retrieval.index.vectors import Vectors
 from retrieval.model.score import fill_text, fill_visual, text_score
+from retrieval.search.feedback import SEEDS, feedback_terms
 from retrieval.search.understand import Query
 from retrieval.search.variants import choose_variants
 
 LEAST_DEPTH = 200  # candidates from each of the two sides
 _LIKE = 0.35  # pictures resemble each other far more than they do texts, so equal parts would drown the text
-_AWAY = 1.0  # how far a query moves away from what it does not want, in steps of what that would add to it
+# An unwanted look counts against a picture from this quantile on, among so many of the nearest; and with this weight.
+_LOOK_QUANTILE, _LOOK_PEERS, _LOOK_WEIGHT = 0.4, 30, 1.5
 _CODE, _CODE_ITEMS = 2.0, 200  # what a code counts for, far above any other score; and the most items that have one
 _CODE_LIKE = re.compile(rb"(?=.*[a-z])(?=.*\d).{3,}|\d{5,}")
+_FEEDBACK = 0.8  # of the way from an ordinary picture to the best, for an item with all of its terms
+_SEED_TEXT = 0.5  # the text score's weight in choosing the items that give those terms
+_SPECIFIC = 3  # terms
 _ORDINARY = 0.8  # the quantile of the pictures' scores that says nothing yet
 _MOST_OVERFETCHED = 2000
 
@@ -60,6 +65,7 @@ class Retrieval:
         self.query, self.catalog, self.vectors, self.model = query, catalog, vectors, vectors.model
         self.feature = features[0] if query.text else None
         self.by_picture, self.trust = like is not None, 0.0
+        self._unwanted = np.zeros((0, 0), np.float32)  # for each phrase of `query.unseen`, what it adds to the vector
         self.vector = self._query_vector(features, like)
         self.wordings: list[TextMatch] = [match_text(catalog, text) for text in (query.text, *query.synonyms)]
         self.own = (
@@ -100,7 +106,7 @@ class Retrieval:
             is_code = bool(_CODE_LIKE.fullmatch(code))
             if code and (is_code or run is tokens):
                 variants, fit = self.catalog.text.variants_with_code(code, partial=is_code)
-                if not is_code and (code.isalpha() and self.own.any()):
+                if code.isalpha() and self.own.any():
                     continue  # an id such as "black-shoes" is only words
                 if 0 < len(np.unique(owners[variants])) <= _CODE_ITEMS:
                     return variants, fit
@@ -121,6 +127,36 @@ class Retrieval:
             return 0.0
         return float(np.sort(sample @ self.vector)[int(_ORDINARY * (len(sample) - 1))])
 
+    @cached_property
+    def feedback(self) -> np.ndarray | None:
+        """For each item. Those that have every term of a specific query get it all, so they stay first."""
+        catalog, rows = self.catalog, self.catalog.rows
+        if self.vector is None or self.by_picture or rows.with_text < 5 * SEEDS or len(self.codes[0]):
+            return None
+        points, visual = self.nearest(LEAST_DEPTH)
+        places, pictures = catalog.points.join(points)
+        items = rows.picture_items[pictures]
+        order = np.argsort(-(visual[places] + _SEED_TEXT * self.text[items]), stable=True)
+        items = items[order][(catalog.items_with(self.wanted)[items] & rows.has_text[items])[order]]
+        if not (terms := feedback_terms(catalog, np.array(list(dict.fromkeys(items.tolist()))[:SEEDS]))):
+            return None
+        scores = match_terms(catalog, terms)
+        if len(self.wordings[0].terms) >= _SPECIFIC:
+            scores = np.maximum(scores, np.square(self.own.clip(0, 1)) * scores.max())
+        return scores * np.float32(_FEEDBACK * max(float(visual[0]) - self.ordinary, 0))
+
+    @cached_property
+    def read(self) -> np.ndarray:
+        """For each item, all of its score that comes from its text."""
+        return self.text if self.feedback is None else self.text + self.feedback
+
+    def nearest(self, k: int) -> Scored:
+        """Of all pictures, best first."""
+        assert self.vector is not None
+        if k not in self._nearest:
+            self._nearest[k] = self._remember(self.vectors.nearest(self.vector, k))
+        return self._nearest[k]
+
     def options(self, terms: frozenset[int]) -> np.ndarray:
         return np.concatenate([self.catalog.text.options.get(term)[0] for term in terms])
 
@@ -129,7 +165,7 @@ class Retrieval:
         catalog, depth = self.catalog, max(LEAST_DEPTH, 2 * count)
         allowed = catalog.items_with(passing)
         seen = self._by_looks(count, depth, allowed)
-        read = best_of(np.flatnonzero((self.text > 0) & allowed), self.text, depth)
+        read = best_of(np.flatnonzero((self.read > 0) & allowed), self.read, depth)
         items = np.unique(np.concatenate([seen, read, catalog.rows.variant_items[self.codes[0]], extra]))
         items = items[allowed[items]]
         if len(seen) < count:  # the rest have no picture
@@ -156,9 +192,24 @@ class Retrieval:
             np.maximum.at(by_item, catalog.rows.variant_items[coded], _CODE * fit)
             code = by_item[items]
         found = Candidates(items, choices.variants[best], choices.pictures[best], {"picture": visual})
-        return found.adding("text", fill_text(visual, self.text[items], catalog.rows.has_text[items])).adding(
-            "code", code
-        )
+        for name, part in {"text": self.text, "feedback": self.feedback}.items():
+            if part is not None:
+                found = found.adding(name, fill_text(visual, part[items], catalog.rows.has_text[items]))
+        return found.adding("code", code).adding("without", -self._unwanted_looks(found.pictures))
+
+    def _unwanted_looks(self, pictures: np.ndarray) -> np.ndarray:
+        """Moving the query away from what is unwanted would also move it away from what is wanted."""
+        penalties, points = np.zeros(len(pictures)), self.catalog.rows.picture_points[pictures[pictures >= 0]]
+        for direction in self._unwanted if len(points) else ():
+            peers = self.nearest(LEAST_DEPTH)[0][:_LOOK_PEERS]
+            looks = dict(
+                zip(*(own.tolist() for own in self.vectors.scores(direction, np.union1d(points, peers))), strict=True)
+            )
+            usual = np.quantile([looks[point] for point in peers.tolist()], _LOOK_QUANTILE)
+            penalties[pictures >= 0] += _LOOK_WEIGHT * (
+                np.array([looks[point] for point in points.tolist()]) - usual
+            ).clip(0)
+        return penalties
 
     def _by_looks(self, count: int, depth: int, allowed: np.ndarray) -> np.ndarray:
         """What passes among the nearest of all, if that is enough. Else the store is told what passes."""
@@ -166,10 +217,9 @@ class Retrieval:
             return np.zeros(0, np.int32)
         catalog, among, k = self.catalog, None, depth
         while True:
-            found = self._nearest.get(k) if among is None else None
-            points, _ = found = found or self._remember(self.vectors.nearest(self.vector, k, among))
-            if among is None:
-                self._nearest[k] = found
+            points, _ = (
+                self.nearest(k) if among is None else self._remember(self.vectors.nearest(self.vector, k, among))
+            )
             items = np.unique(catalog.rows.picture_items[catalog.points.join(points)[1]])
             items = items[allowed[items]]
             if len(items) >= count or len(points) < k:
@@ -203,12 +253,9 @@ class Retrieval:
         if query.text:
             wordings = [query.text, *query.synonyms]
             # What is unwanted is read with the query's own trust, so that the difference is that of the words alone.
-            vectors, trust = self.model.queries(features, [*wordings, *[query.text] * len(query.without)])
+            vectors, trust = self.model.queries(features, [*wordings, *[query.text] * len(query.unseen)])
             vector, self.trust = vectors[: len(wordings)].mean(axis=0), float(trust[0])
-            if query.without:
-                vector = (
-                    vector - _AWAY * (vectors[len(wordings) :] - vectors[0]).sum(axis=0) / len(query.without) ** 0.5
-                )
+            self._unwanted = vectors[len(wordings) :] - vectors[0]
         if like is None:
             return vector
         picture = self.model.picture_query(like)

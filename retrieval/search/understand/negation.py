@@ -2,11 +2,12 @@
 
 import re
 
-from retrieval.catalog.matching import is_stop_word
+from retrieval.catalog.matching import Term, is_stop_word, terms_of
+from retrieval.catalog.text import STATED, TITLE
 from retrieval.search.understand.spelling import Vocabulary
-from retrieval.terms.colours import colour_names
+from retrieval.terms.equivalents import colour_names, equivalents
 from retrieval.terms.folding import fold, folded_stop_words, folded_words
-from retrieval.terms.lexicon import frequency, seems_foreign
+from retrieval.terms.lexicon import RARE, frequency, seems_foreign
 
 _ANY = r"(?:(?:in|of|with) )?(?:any|every|all) (?:colou?r|brand|make|style|kind|pattern|material|shade)s?"
 _CUES = {
@@ -58,6 +59,22 @@ def take_negations(text: str, vocabulary: Vocabulary) -> tuple[str, tuple[str, .
         else:
             start = after
     return (" ".join(tokens).strip(" ,;:"), tuple(dict.fromkeys(without))[:8]) if without else (text, ())
+
+
+def is_stated(phrase: str, vocabulary: Vocabulary) -> bool:
+    """Whether the items that have it can be trusted to say so, as with a colour or a brand but not with stripes."""
+    catalog = vocabulary.catalog
+    terms = terms_of(catalog, phrase)
+    if 2 * catalog.rows.with_text < len(catalog.alive) or not all(len(term.postings.items) for term in terms):
+        return False
+    return all(
+        equivalents(term.word) or frequency(term.word, vocabulary.languages[0]) < RARE or _is_value(term)
+        for term in terms
+    )
+
+
+def _is_value(term: Term) -> bool:
+    return bool(((term.postings.fields > TITLE) & (term.postings.weights >= STATED)).any())
 
 
 def _next_cue(tokens: list[str], start: int) -> tuple[int, int, str] | None:

@@ -8,13 +8,14 @@ from itertools import pairwise
 
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.matching import has_word, is_stop_word, languages_of
-from retrieval.terms.colours import colour_names
-from retrieval.terms.folding import folded_words, term_id
+from retrieval.terms.equivalents import equivalents
+from retrieval.terms.folding import fold, folded_words, term_id
 from retrieval.terms.lexicon import RARE, frequency, seems_foreign
 
 _MOST_WORDS = 60_000  # to correct to, the commonest
-_LONG = 8  # letters, from which a word may have two mistakes
-_LIKELIER = 2  # on the Zipf scale: a rare but listed spelling is a typo only of a word that is so much commoner
+_LONG, _LONGEST = 8, 30  # letters: from which a word may have two mistakes, and up to which it is looked at
+_MORE_USED, _OFTEN = 10, 3  # times
+_LIKELIER = 1.2  # on the Zipf scale: a rare but listed spelling is a typo only of a word that is so much commoner
 _TOKEN = re.compile(r"(\W*(?:non-)?)([^\W\d_]+(?:-[^\W\d_]+)?)((?:['’]s)?\W*)", re.IGNORECASE)
 _TEE_SHIRT = re.compile(r"\btee[ -]?(?=shirts?\b)", re.IGNORECASE)
 
@@ -39,7 +40,7 @@ class Vocabulary:
 
     def has(self, word: str) -> bool:
         """A folded word, in any of its forms."""
-        return word in self._known or has_word(self.catalog, word) or self._term(word) in self._log.terms
+        return word in self._known or has_word(self.catalog, word) or self.term(word) in self._log.terms
 
     def are_neighbours(self, first: str, second: str) -> int:
         """How often one folded word follows the other in the catalogue."""
@@ -48,6 +49,10 @@ class Vocabulary:
     def corrected(self, text: str) -> str:
         if not (self.catalog.rows.with_text or self._queries):
             return text
+        once = self._corrected(text)
+        return text if once == text else self._corrected(once)  # a mended word may join its neighbour
+
+    def _corrected(self, text: str) -> str:
         tokens = (_TEE_SHIRT.sub("t-", text) if self.has("tshirt") else text).split(" ")
         parts = [_TOKEN.fullmatch(token) for token in tokens]
         words = [own[0] if part and len(own := folded_words(part[2])) == 1 else "" for part in parts]
@@ -65,11 +70,11 @@ class Vocabulary:
     def _joined(self, first: str, second: str) -> str | None:
         """`back pack` is `backpack` where the catalogue writes it so; `a round` and `for men` stay."""
         whole, catalog = first + second, self.catalog
-        if not second or not has_word(catalog, whole) or self._term(whole) == self._term(first):
+        if not second or not has_word(catalog, whole) or self.term(whole) == self.term(first):
             return None
         if is_stop_word(catalog, second) or (is_stop_word(catalog, first) and (len(first) > 1 or first in "ai")):
             return None
-        having = len(catalog.text.postings([self._term(whole)]).items)
+        having = len(catalog.text.postings([self.term(whole)]).items)
         if having <= 2 * self.are_neighbours(first, second):
             return None
         return f"{first}-{second}" if len(first) == 1 else whole
@@ -81,22 +86,30 @@ class Vocabulary:
     def _mended(self, word: str, typed: str, query: list[str]) -> str | None:
         if len(word) < 3 or is_stop_word(self.catalog, word) or has_word(self.catalog, word) or word in self._known:
             return None
-        halves = [(word[:cut], word[cut:]) for cut in range(1, len(word) - 1)] if len(word) < 30 else []
-        halves = [pair for pair in halves if not is_stop_word(self.catalog, pair[1])]
-        count, pair = max(((self._log.pairs[p] or self.are_neighbours(*p), p) for p in halves), default=(0, ("", "")))
-        usual = max(frequency(typed, language) for language in self.languages)
-        if count and (usual < RARE + 1 or count > 3) and not is_stop_word(self.catalog, pair[0]):
-            return " ".join(pair)
-        if usual >= RARE or colour_names(word):
+        if len(word) > _LONGEST or equivalents(word):
             return None
-        nearest = self._nearest(word)
-        if nearest and (usual and max(frequency(nearest, own) for own in self.languages) < usual + _LIKELIER):
-            nearest = None
-        if nearest and word in self._log.words and self._count(nearest) < 10 * self._log.words[word]:
-            return None  # people find what they want with it
-        both = (" ".join(pair) for pair in halves if min(map(len, pair)) > 2 and all(map(self.has, pair)))
-        better = nearest or (None if usual else next(both, None))
-        return None if not better or seems_foreign(query, self.languages) else better
+        usual = max(frequency(typed, language) for language in self.languages)
+        better = (self._retyped(word, usual) if usual < RARE else None) or self._split(word, usual)
+        unknown = [own for own in query if not has_word(self.catalog, fold(own))] if better else []
+        return None if better and all(seems_foreign(own, self.languages) for own in (unknown, query)) else better
+
+    def _retyped(self, word: str, usual: float) -> str | None:
+        if not (nearest := self._nearest(word)):
+            return None
+        if usual and max(frequency(nearest, language) for language in self.languages) < usual + _LIKELIER:
+            return None
+        is_useful = self._count(nearest) < _MORE_USED * self._log.words[word]  # people find what they want with it
+        return None if is_useful else nearest
+
+    def _split(self, word: str, usual: float) -> str | None:
+        """Into two words that are known as neighbours or, if it is no word at all, into any two known ones."""
+        halves = [(word[:cut], word[cut:]) for cut in range(1, len(word) - 1)]
+        halves = [pair for pair in halves if not any(len(own) > 1 and is_stop_word(self.catalog, own) for own in pair)]
+        count, pair = max(((self._log.pairs[p] or self.are_neighbours(*p), p) for p in halves), default=(0, ("", "")))
+        if count and (usual < RARE or (len(pair[0]) > 1 and (usual < RARE + 1 or count > _OFTEN))):
+            return " ".join(pair)
+        known = (" ".join(pair) for pair in halves if min(map(len, pair)) > 2 and all(map(self.has, pair)))
+        return None if usual else next(known, None)
 
     def _search_nearest(self, word: str) -> str | None:
         from rapidfuzz import process
@@ -118,7 +131,7 @@ class Vocabulary:
     def _count(self, word: str) -> int:
         return self.catalog.text.load_words().get(word, 0) + self._log.words[word]
 
-    def _term(self, word: str) -> int:
+    def term(self, word: str) -> int:
         return term_id(word, self.languages[0])
 
     @cached_property

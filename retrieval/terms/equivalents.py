@@ -1,6 +1,6 @@
-"""The names of colours, which shoppers ask for and against in their own language whatever the catalogue's is."""
+"""Colours, and whom a thing is for: shoppers name these in their own language, whatever the catalogue's is."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from retrieval.terms.folding import fold
 
@@ -27,6 +27,15 @@ _COLOURS = (
     "khaki kaki caqui",
     "cream creme crema",
 )
+_WEARERS = (
+    "men man mens gents gent gentlemen male guys herren manner homme hommes hombre hombres caballero uomo uomini homem "
+    "masculino heren",
+    "women woman womens ladies lady female damen frauen femme femmes mujer mujeres senora donna donne mulher feminino "
+    "dames",
+    "boys boy jungen garcon garcons nino ninos bambino menino jongens",
+    "girls girl madchen fille filles nina ninas bambina menina meisjes",
+    "kids kid children child childrens kinder enfant enfants bambini criancas kinderen",
+)
 _ENDINGS = ("", "e", "s", "es", "o", "a", "os", "as", "i", "er", "en", "em")
 _OTHER_WORDS = frozenset(("ross", "roti", "rota", "pret", "wit", "wits", "blues", "greens", "marines", "dora", "lilas"))
 
@@ -34,6 +43,28 @@ _OTHER_WORDS = frozenset(("ross", "roti", "rota", "pret", "wit", "wits", "blues"
 def colour_names(word: str) -> tuple[str, ...]:
     """Every name of the colour that this folded word is, the English one first; none if it is no colour."""
     return _names().get(word, ())
+
+
+def equivalents(word: str) -> tuple[str, ...]:
+    """The same for a colour or a wearer, in this language and in others."""
+    return colour_names(word) or _WEARER_NAMES.get(word, ())
+
+
+@lru_cache(4096)
+def rivals(word: str) -> list[tuple[str, ...]]:
+    """The names of the other colours, or of the other wearers."""
+    groups = _names().values() if colour_names(word) else _WEARER_NAMES.values() if word in _WEARER_NAMES else ()
+    own = equivalents(word)
+    return [names for names in dict.fromkeys(groups) if names != own and {own[0], names[0]} not in _OVERLAPPING]
+
+
+def is_plain_word(word: str) -> bool:
+    """Whether it more often means something else, in an English text."""
+    return word in ("rose", "roses", "rot", "marine", "noir", "donna", "nina", "rosa", "viola", "golden", "oro")
+
+
+_OVERLAPPING = ({"boys", "kids"}, {"girls", "kids"}, {"blue", "navy"}, {"red", "burgundy"}, {"green", "olive"})
+_WEARER_NAMES = {word: tuple(line.split()) for line in _WEARERS for word in line.split()}
 
 
 @cache
