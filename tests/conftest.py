@@ -138,3 +138,16 @@ def run(capsys):
         return code, out, err
 
     return command
+
+
+@pytest.fixture(scope="session")
+def boutique(tiny, shop, tmp_path_factory):
+    """Items with variants, untidy titles and private columns, in the drawn shop's pictures."""
+    folder = tmp_path_factory.mktemp("boutique")
+    pl.DataFrame(shops.boutique_rows(), infer_schema_length=None).write_csv(folder / "catalog.csv")
+    return Index.build(shop.pictures, folder / "index", catalog=folder / "catalog.csv", model=tiny)
+
+
+@pytest.fixture
+def own_boutique(boutique, tmp_path):
+    return Index.open(shutil.copytree(boutique.folder.path, tmp_path / "boutique"))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from retrieval.terms.folding import folded_stop_words, folded_words, term_id
 from retrieval.terms.lexicon import seems_foreign
 
 _MOST_TERMS = 64
+_SAYING = 0.25  # of the items with a term that state it
 _MORE_USUAL = 2  # times as many items
 
 
@@ -28,6 +30,19 @@ class Term:
 class TextMatch:
     terms: list[Term]
     scores: np.ndarray  # for each item
+
+    @cached_property
+    def coverage(self) -> np.ndarray:
+        """For each item, the share of the terms that it has, by rarity.
+
+        A description counts for a word that descriptions have, like "waterproof", but not for one that says what
+        other items are: a shirt to wear under a jacket is no jacket.
+        """
+        shares, total = np.zeros_like(self.scores), sum(term.rarity for term in self.terms)
+        for term in self.terms:
+            items, stated = term.postings.items, term.postings.weights >= STATED
+            shares[items[stated] if np.count_nonzero(stated) >= _SAYING * len(items) else items] += term.rarity / total
+        return shares
 
 
 def languages_of(catalog: Catalog) -> list[str]:

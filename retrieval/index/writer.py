@@ -102,9 +102,9 @@ class Writer:
     def _commit(self, requests: list[tuple[Sequence[Write], Future[None]]]) -> None:
         if self._generation is None:
             migrate(self._folder)
-        if self._generation is None or self._generation.number != self._folder.live():
-            self._generation = Generation.live(self._folder).refreshed()
         with self._log.locked():
+            if self._generation is None or self._generation.number != self._folder.live():
+                self._generation = Generation(self._folder, self._folder.live())  # not held: it may idle for days
             self._generation = self._generation.refreshed()
             state, accepted = self._generation.state, list[tuple[Sequence[Write], Future[None]]]()
             delta = Delta(state.written, state.uploads)

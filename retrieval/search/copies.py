@@ -16,9 +16,9 @@ from retrieval.index.files import open_indexed
 from retrieval.index.generation import Generation
 from retrieval.index.vectors import Vectors
 
-_SUSPECT, _MOST_SUSPECTS = 0.75, 4  # a cosine; and how many of the nearest earlier hits are compared
-_SMALL = Framing(16, 16, "squash", "box")
-_MEAN_DIFFERENCE, _MOST_DIFFERENCE = 3, 24  # of 255: in any one channel, and in any one pixel
+_SUSPECT, _MOST_SUSPECTS = 0.7, 4  # a cosine; and how many of the nearest earlier hits are compared
+_SMALL = Framing(64, 64, "squash", "box")  # and then averaged to 16 x 16; JPEG's own shrinking is too rough
+_MEAN_DIFFERENCE, _MOST_DIFFERENCE = 4, 24  # of 255: in any one channel, and in any one pixel
 _COMPARED = 2000  # pictures at the head of a list; further down, only identical files are copies
 
 
@@ -54,7 +54,7 @@ class Copies:
                 return self._pixels[picture.key]
         try:
             with open_indexed(generation.folder, generation.record.source, picture) as file:
-                pixels = read_pixels(file, _SMALL).astype(np.int16)
+                pixels = read_pixels(file, _SMALL).reshape(16, 4, 16, 4, 3).mean(axis=(1, 3)).astype(np.int16)
         except (NotIndexed, Unreadable):
             pixels = None
         with self._remembering:

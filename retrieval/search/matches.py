@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from retrieval.catalog.matching import rival_items
-from retrieval.catalog.text import STATED
 from retrieval.search.confidence import CALIBRATION, chance_of
 from retrieval.search.retrieve import LEAST_DEPTH, Candidates, Retrieval
 from retrieval.terms.equivalents import rivals
@@ -33,17 +32,17 @@ class Cutoff:
 def find_cutoff(retrieval: Retrieval, candidates: Candidates) -> Cutoff:
     """From the first candidates, unfiltered."""
     catalog, scores = retrieval.catalog, candidates.scores
-    coverage, top = _coverage(retrieval), np.argsort(-scores)[:_TOP]
+    coverage, top = retrieval.coverage, np.argsort(-scores)[:_TOP]
     sure, contrary = (coverage > 0.999) & (not retrieval.by_picture), _contrary(retrieval)
     confidence = None if retrieval.by_picture else _by_looks(retrieval, candidates.pictures[top])
     if len(coded := catalog.rows.variant_items[retrieval.codes[0]]):
         sure[coded] = True
         return Cutoff(sure, contrary, _NONE, None if confidence is None else max(confidence, _SURE))
-    stated = coverage[candidates.items[top]].max(initial=0) >= _WHOLE
-    if confidence is not None and (stated or retrieval.model.has_seen(retrieval.query.text)):
+    by_looks = confidence is None or confidence >= 0.5 or retrieval.is_known
+    if confidence is not None and (retrieval.is_known or coverage[candidates.items].max(initial=0) >= _WHOLE):
         confidence = max(confidence, _SURE)
-    if not len(top) or (confidence is not None and confidence < 0.5):
-        return Cutoff(sure, contrary, _NONE, confidence)
+    if not len(top) or not by_looks:
+        return Cutoff(coverage >= _WHOLE, contrary, _NONE, confidence)
     first = scores[top].mean() if len(scores) >= LEAST_DEPTH else scores[top[0]]
     low, way = retrieval.ordinary, max(first - retrieval.ordinary, 0)
     cutoff = Cutoff(sure, contrary, (low + _CUT * way, low + _CONTRARY_CUT * way), confidence)
@@ -76,17 +75,6 @@ def _contrary(retrieval: Retrieval) -> np.ndarray:
             others[term.postings.items] = False
             contrary |= others
     return contrary
-
-
-def _coverage(retrieval: Retrieval) -> np.ndarray:
-    """For each item, the share of the query's terms that it states."""
-    best = np.zeros(len(retrieval.catalog.alive), np.float32)
-    for wording in retrieval.wordings:
-        own, total = np.zeros_like(best), sum(term.rarity for term in wording.terms)
-        for term in wording.terms:
-            own[term.postings.items] += (term.postings.weights >= STATED) * np.float32(term.rarity / total)
-        best = np.maximum(best, own)
-    return best
 
 
 def _by_looks(retrieval: Retrieval, pictures: np.ndarray) -> float | None:

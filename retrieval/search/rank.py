@@ -11,6 +11,7 @@ from retrieval.search.rules import Steering
 
 # Approximate search can order items differently at different depths. So a list is made in fixed steps, each adding
 # what the earlier ones lack, and pages never repeat or miss an item.
+_FEW = 3  # items
 _STEPS = (50, 200, 1000, MOST_HITS)
 
 
@@ -79,6 +80,8 @@ class Ranker:
             if len(lacking := np.setdiff1d(passing, found.items, assume_unique=True)):
                 found = retrieval.assess(np.union1d(found.items, best_of(lacking, retrieval.read, size)), self.passing)
         spread = max(float(found.scores.max(initial=0)) - retrieval.ordinary, 1e-3)
+        if not (retrieval.by_picture or retrieval.is_known):
+            found = _exact_first(found, retrieval.coverage > 0.999)
         found = found.adding("rules", spread * self.steering.lift(found.items))
         found, exhausted = _ordered(found, is_match[found.items]), len(found.items) < size
         if settled is None:
@@ -88,6 +91,14 @@ class Ranker:
         return Ranking(
             found.take(np.arange(min(size, len(found.items)))), MOST_HITS if exhausted else size, matches, confidence
         )
+
+
+def _exact_first(found: Candidates, has_every_term: np.ndarray) -> Candidates:
+    """Where only a few items have all the words, as with a rare name, those are what was meant."""
+    exact, scores = has_every_term[found.items], found.scores
+    if not exact.any() or np.count_nonzero(has_every_term) > _FEW or "code" in found.parts:
+        return found
+    return found.adding("exact", exact * max(scores[~exact].max(initial=-np.inf) - scores[exact].min() + 1e-6, 0))
 
 
 def _ordered(found: Candidates, is_match: np.ndarray) -> Candidates:

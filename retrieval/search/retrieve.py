@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -68,9 +68,7 @@ class Retrieval:
         self._unwanted = np.zeros((0, 0), np.float32)  # for each phrase of `query.unseen`, what it adds to the vector
         self.vector = self._query_vector(features, like)
         self.wordings: list[TextMatch] = [match_text(catalog, text) for text in (query.text, *query.synonyms)]
-        self.own = (
-            np.maximum.reduce([own.scores for own in self.wordings]) if query.synonyms else self.wordings[0].scores
-        )
+        self.own = reduce(np.maximum, (wording.scores for wording in self.wordings))
         self.links = self.model.linked(query.text) if self.trust and self.model.mix.links else {}
         self.text = text_score(
             self.own, match_terms(catalog, self.links) if self.links else 0, self.trust, self.model.mix
@@ -119,6 +117,16 @@ class Retrieval:
         if len(coded) and len(self.query.text.split()) == 1:
             return [coded[fit == fit.max()]]
         return [self.options(term.ids) for term in self.wordings[0].terms]
+
+    @cached_property
+    def is_known(self) -> bool:
+        """Whether the model was trained on a text with just these terms."""
+        return self.model.has_seen(self.query.text)
+
+    @cached_property
+    def coverage(self) -> np.ndarray:
+        """For each item, the share of the query's terms that it has."""
+        return reduce(np.maximum, (wording.coverage for wording in self.wordings))
 
     @cached_property
     def ordinary(self) -> float:

@@ -108,9 +108,8 @@ def test_an_item_whose_rows_are_gone_is_gone_and_other_columns_can_be_searched(o
 
 
 @pytest.mark.parametrize("export", ["magento.csv", "shopify.csv", "woocommerce.csv", "merchant.xml"])
-def test_each_export_of_one_shop_gives_its_items(data, tiny, tmp_path_factory, export):
-    at = tmp_path_factory.getbasetemp() / "luma"
-    index = Index.build(data / "luma/pictures", at, catalog=data / "luma" / export, model=tiny, force=True)
+def test_each_export_of_one_shop_gives_its_items(data, tiny, tmp_path, export):
+    index = Index.build(data / "luma/pictures", tmp_path, catalog=data / "luma" / export, model=tiny)
     expected = pl.read_csv(data / "luma/shopify.csv", infer_schema=False)
     assert sorted(items(index.search("jacket", 1000))) == sorted(set(expected["Handle"]))
     hits = index.search("jacket", 1000, where={"size": "M", "color": "black", "in_stock": "true"})

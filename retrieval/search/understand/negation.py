@@ -91,7 +91,8 @@ def _scope(tokens: list[str], first: int, place: int, cue: str, vocabulary: Voca
     languages = [language for language, pattern in _PATTERNS.items() if pattern.match(f"{cue} ")]
     stop = frozenset().union(*map(folded_stop_words, languages))
     last = cue.rpartition(" ")[2]
-    if cue in _ALSO_ENGLISH and not {*languages} & {*vocabulary.languages} and not seems_foreign(words, ["en"]):
+    others = [*words[:first], *words[place:]]
+    if cue in _ALSO_ENGLISH and not {*languages} & {*vocabulary.languages} and not seems_foreign(others, ["en"]):
         return [], place
     if words[place][:1].isdigit() or not _negates(last, words[place], vocabulary):
         return [], place
