@@ -1,7 +1,8 @@
 """What a picture says about itself, in a sidecar, XMP, IPTC or EXIF. A location is never read."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, time
 from pathlib import Path
@@ -76,6 +77,21 @@ def read_metadata(source: Source, sidecar: bytes = b"") -> dict[str, str]:
         "taken": _taken(found),
     }
     return {name: cell for name, cell in cells.items() if cell}
+
+
+def joined(name: str, pictures: Iterable[Mapping[str, str]]) -> str:
+    """One of `TEXTS`, for an item with these pictures."""
+    cells = list(dict.fromkeys(own[name] for own in pictures if name in own))
+    if name == "keywords" and len(cells) > 1:
+        return list_cell(keyword for cell in cells for keyword in keywords_in(cell))
+    return " ".join(cells)
+
+
+def keywords_in(cell: str) -> list[str]:
+    with suppress(ValueError):
+        if isinstance(listed := json.loads(cell), list):
+            return list(map(str, listed))
+    return [cell]
 
 
 def read_sidecar(path: Path) -> bytes:

@@ -3,6 +3,7 @@
 from dataclasses import astuple, fields
 from pathlib import Path
 
+from retrieval.catalog.sources.contract import S3
 from retrieval.commands.console import (
     ColumnOption,
     IndexOption,
@@ -21,40 +22,50 @@ _BATCH = 256
 
 
 def index(
-    pictures: Path | None = None,
+    pictures: str | None = None,
     /,
     *,
     catalog: str | None = None,
     model: str | None = None,
     qdrant: str | None = None,
     searchable: list[str] | None = None,
+    exclude: list[str] | None = None,
+    fetch_from: list[str] | None = None,
+    force: bool = False,
     reencode: bool = False,
     ray: str | None = None,
     columns: ColumnOption = None,
     at: IndexOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Bring the index up to date with a folder of pictures, and publish it. Settings are remembered.
+    """Bring the index up to date with its pictures and catalogue, and publish it. Settings are remembered.
 
     Args:
-        pictures: The folder. Only new or changed pictures are encoded.
+        pictures: A folder or an s3:// address; not needed if the catalogue has URLs. Only changes are encoded.
         catalog: A shop's export, or a table with `image` and any of `item`, `title` and other columns;
             `none` to stop using one.
         model: `default`, `fast`, an open_clip name such as ViT-B-32/laion2b_s34b_b79k, or a model folder.
         qdrant: A Qdrant server's URL, with its key in QDRANT_API_KEY; `none` for the embedded engine.
         searchable: A further column to search as text; may be repeated. `none` forgets them.
+        exclude: Files or folders to pass over, as a .gitignore pattern; may be repeated. `none` forgets them.
+        fetch_from: A host to fetch pictures from although its address is private; may be repeated.
+        force: Publish an update that was refused for losing too much.
         reencode: Change over to --model even if it has another backbone, which encodes every picture again.
         ray: A Ray cluster's address, to encode on; its machines must see the pictures at the same path.
     """
-    if pictures and not pictures.is_dir():
+    is_folder = pictures is not None and Path(pictures).is_dir()
+    if pictures and not is_folder and pictures != "none" and not pictures.startswith(S3):
         raise InputError(f"{pictures} is not a folder; give the folder that holds the pictures.")
-    folder = IndexFolder.create(location(at)) if pictures else IndexFolder(location(at))
+    folder = IndexFolder.create(location(at)) if pictures or catalog else IndexFolder(location(at))
     update = Index(folder).update(
-        pictures,
+        Path(pictures) if pictures and is_folder else pictures,
         catalog=catalog,
         model=model,
         qdrant=qdrant,
         searchable=searchable,
+        exclude=exclude,
+        fetch_from=fetch_from,
+        force=force,
         reencode=reencode,
         columns=column_names(columns),
         ray=ray,

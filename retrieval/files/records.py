@@ -91,7 +91,7 @@ def _parsed(path: Path, documents: Iterable[str], first_line: int) -> Iterator[t
         try:
             value = _unwrapped(value)
             for number, record in enumerate(value, 1) if isinstance(value, list) else [(line, value)]:
-                yield number, _flat(record.get("_source", record))  # as Elasticsearch and OpenSearch export
+                yield number, flattened(record.get("_source", record))  # as Elasticsearch and OpenSearch export
         except (KeyError, TypeError, AttributeError, RecursionError):
             raise InputError(f"{path}, line {line}: expected JSON objects with a key for each column.") from None
 
@@ -115,11 +115,11 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
+def flattened(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            cells |= _flat(value, f"{prefix}{key}.")
+            cells |= flattened(value, f"{prefix}{key}.")
         else:
             cells[prefix + key] = as_text(value)
     return cells

@@ -1,33 +1,35 @@
-"""Brings an index up to date with a folder of pictures and a catalogue."""
+"""Brings an index up to date with a catalogue and its pictures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from retrieval.catalog.assembly import assemble, resolve_pictures, with_languages
 from retrieval.catalog.feeds import Feed, read_feed
-from retrieval.catalog.folders import Listing, Skipped, list_pictures
-from retrieval.catalog.items import UPLOADED, Item, Picture
-from retrieval.catalog.names import RELATIVE_COLUMN
+from retrieval.catalog.folders import Exclusions, Skipped
+from retrieval.catalog.items import UPLOADED, Item, point_of
+from retrieval.catalog.losses import is_cut_off, large_losses, lost_pictures, picture_ids, whole_size
+from retrieval.catalog.sources.contract import Found
+from retrieval.catalog.sources.ledger import Ledger
+from retrieval.catalog.sources.library import Library
 from retrieval.encoders.backbones import DEFAULT, find_backbone, full_name, is_name_of, runtime_folder
 from retrieval.errors import Damaged, InputError
 from retrieval.files.durable import discard
 from retrieval.files.tables import naming
-from retrieval.index.files import file_of
+from retrieval.index import interim
+from retrieval.index.drafting import Drafter
 from retrieval.index.folder import IndexFolder, Manifest
 from retrieval.index.generation import Generation
-from retrieval.index.ingest import ingest
+from retrieval.index.ingest import Ingest
 from retrieval.index.migration import migrate
-from retrieval.index.overrides import overridden, put_rows, still_valid, with_writes
+from retrieval.index.options import FORGET, REMEMBERED, Options
+from retrieval.index.overrides import with_writes
 from retrieval.index.publishing import make_live, pair, publishing
 from retrieval.index.skipped import note_skipped
 from retrieval.index.versions import Draft, Notes, read_catalog
 from retrieval.index.writes import WriteLog
 from retrieval.model.model import Model
-
-_REMEMBERED = ("pictures", "catalog", "qdrant", "columns", "searchable")  # in the manifest
-FORGET = "none"  # given as the catalogue, the server or a searchable column, to stop using what is remembered
+from retrieval.progress import log
 
 
 @dataclass(frozen=True)
@@ -40,82 +42,120 @@ class Update:
     items: int
 
 
-@dataclass(frozen=True)
-class Options:
-    """What is not given stays as it was."""
-
-    pictures: str | Path | None = None
-    catalog: str | Path | None = None
-    model: str | Path | None = None
-    qdrant: str | None = None
-    reencode: bool = False
-    columns: Mapping[str, str] | None = None
-    searchable: Sequence[str] | None = None
-    ray: str | None = None
-
-
 def update(folder: IndexFolder, options: Options) -> Update:
     with folder.indexing():
         migrate(folder)
-        settings = _settings(folder.manifest(), options)
+        settings = options.over(folder.manifest())
         folder.store(settings.qdrant).check()
         live = Generation.live(folder) if settings.history else None
-        before = list(live.stored) if live else []
-        with naming(settings.columns):
-            feed = read_feed(Path(settings.catalog)) if settings.catalog else Feed([], False, {}, ())
-        source = settings.pictures or ""
-        known = {own.id: own for item in before for own in item.pictures if own.key and own.stamp != UPLOADED}
-        listing = list_pictures(Path(source), known)
-        files = _files(listing, known)
-        _require_pictures(files, source, listing)
+        is_first, before = settings.unfinished or not live, list(live.stored) if live else []
+        feed, settings = _read_feed(settings, options.force)
+        indexed = [own for item in before for own in item.pictures if own.key and own.stamp != UPLOADED]
+        ledger = Ledger(folder.path / "pictures.jsonl")
+        library = Library(settings.pictures, ledger, folder.copies, indexed, settings.exclude, settings.fetch_from)
+        if settings.pictures and not library.listing.files and not (feed.has_items and feed.has_urls):
+            raise _no_pictures(settings, library.listing.skipped)
 
-        notes = (
-            with_writes(live.notes, live.stored, *WriteLog(folder.path).read(live.notes.position)) if live else Notes()
-        )
-        relative = feed.columns.get("image") == RELATIVE_COLUMN
-        ids = resolve_pictures(feed.rows, files.keys() | notes.pictures.keys(), settings.catalog, relative)
-        ids |= resolve_pictures(
-            [row for own in put_rows(notes).values() for row in own], {*files, *notes.pictures}, None
-        )
-        wanted = set(ids.values()) if feed.has_items else files
+        notes = with_writes(live.notes, live.stored, *WriteLog(folder.path).read(live.notes.position)) if live else None
+        drafter = Drafter(feed, library.listing.files, notes or Notes(), before, settings)
+        drafter.check_searchable(settings.searchable if options.searchable else ())
         model = _choose_model(options.model, live, options.reencode)
-        take = partial(
-            ingest,
-            locate=partial(file_of, folder, source),
-            backbone=model.backbone,
-            features=folder.picture_features(model.backbone),
-            ray=options.ray,
-        )
-        pictures, encoded, skipped = take([own for name, own in files.items() if name in wanted])
-        listing.skipped += skipped
-        if wanted:
-            _require_pictures(pictures, source, listing)
+        publisher = _Publisher(folder, None if live and model is live.model else model, settings)
+        ingest = Ingest(folder, settings.pictures or "", model.backbone, options.ray)
+        with _searchable_meanwhile(library, drafter, ingest, publisher) if is_first else nullcontext():
+            ingest.take(library.read(drafter.wanted), len(drafter.wanted))
 
-        notes = still_valid(notes, feed.rows, ids, {name: own.key for name, own in pictures.items()})
-        put = put_rows(notes)
-        rows = [*(row for row in feed.rows if row.item not in put), *(row for own in put.values() for row in own)]
-        items = overridden(assemble(rows, feed.has_items, ids, pictures | notes.uploads), notes)
-        languages = {item.title: item.language for item in before if item.title}
-        searchable = _searchable(feed, settings, options)
-        draft = Draft(with_languages(list(items.values()), languages), feed.has_items, searchable, notes)
-        catalog = _publish(folder, draft, None if live and model is live.model else model, settings).catalog
-        removed = _pictures_of(before) - _pictures_of(draft.items)
-        skipped = sorted(listing.skipped, key=lambda item: item.id)
+        ready = {own.id: own for own in ingest.arrived if own.key and own.id not in ingest.failed}
+        problems = {own.id: own.problem for own in ingest.arrived if own.problem} | ingest.failed
+        skipped = [Skipped(name, why + "; its last version stays" * (name in ready)) for name, why in problems.items()]
+        skipped = sorted(library.listing.skipped + skipped, key=lambda item: item.id)
+        if drafter.wanted and not ready:
+            raise _no_pictures(settings, skipped)
+        draft = drafter.draft(ready)
+        if live and not is_first and not options.force:
+            _refuse_losses(live, before, draft.items, options, settings)
+        catalog = publisher.publish(draft, unfinished=False).catalog
+        ledger.keep_only(set(drafter.wanted))
+        _clear_copies(folder)
         note_skipped(folder, skipped)
-        return Update(catalog.picture_count, encoded, len(removed), skipped, folder.live(), len(catalog))
+        removed = picture_ids(before) - picture_ids(draft.items)
+        return Update(catalog.picture_count, ingest.encoded, len(removed), skipped, folder.live(), len(catalog))
 
 
-def _publish(folder: IndexFolder, draft: Draft, model: Model | None, settings: Manifest) -> Generation:
-    """With no model, the one that is live by now: `train` may have published meanwhile."""
-    if not _is_written(folder, draft):
-        draft.catalog  # noqa: B018  (compiled before others have to wait)
-    with publishing(folder) as manifest:
+class _Publisher:
+    def __init__(self, folder: IndexFolder, model: Model | None, settings: Manifest) -> None:
+        """With no model, the one that is live by then: `train` may publish meanwhile."""
+        self._folder, self._model, self._settings = folder, model, settings
+
+    def publish(self, draft: Draft, unfinished: bool) -> Generation:
+        folder, settings = self._folder, replace(self._settings, unfinished=unfinished)
         if not _is_written(folder, draft):
-            discard(folder.catalog_path(draft.name))
-            draft.write(folder)
-        model = model or Model.load(folder.model_path(manifest.models[-1]))
-        generation = pair(folder, draft.name, model, settings.pictures or "", settings.qdrant)
-        return make_live(generation, replace(manifest, **{name: getattr(settings, name) for name in _REMEMBERED}))
+            draft.catalog  # noqa: B018  (compiled before others have to wait)
+        with publishing(folder) as manifest:
+            if not _is_written(folder, draft):
+                discard(folder.catalog_path(draft.name))
+                draft.write(folder)
+            model = self._model or Model.load(folder.model_path(manifest.models[-1]))
+            generation = pair(folder, draft.name, model, settings.pictures or "", settings.qdrant)
+            if manifest.unfinished:  # nobody wants to roll back to half an index
+                manifest = replace(manifest, history=[], catalogs=[])
+            make_live(generation, replace(manifest, **{name: getattr(settings, name) for name in REMEMBERED}))
+        self._model = None
+        return generation
+
+
+def _searchable_meanwhile(
+    library: Library, drafter: Drafter, ingest: Ingest, publisher: _Publisher
+) -> AbstractContextManager[None]:
+    earlier = [own for name in drafter.wanted if (own := library.known(name))]  # from a run that was stopped
+    to_do = set(drafter.wanted) - ingest.with_features(earlier).keys()
+
+    def publish() -> None:
+        found = {own.id: own for own in (*earlier, *ingest.arrived[:])}
+        ready = ingest.with_features(list(found.values()))
+        waiting = {name: found.get(name) or Found(name) for name in drafter.wanted if name not in ready}
+        if (draft := drafter.draft(ready, waiting)).items:
+            publisher.publish(draft, unfinished=True)
+            log.info(f"Searchable so far: {len(draft.items):,} items, with {len(ready):,} pictures.")
+
+    is_long = len(to_do) >= interim.LONG or any(map(library.is_remote, to_do))
+    return interim.now_and_then(publish) if is_long else nullcontext()
+
+
+def _read_feed(settings: Manifest, force: bool) -> tuple[Feed, Manifest]:
+    """Also the settings, with what is to be remembered of this file."""
+    if not settings.catalog:
+        return Feed([], False, {}, ()), settings
+    path = Path(settings.catalog)
+    if not force and is_cut_off(path, settings.catalog_size):
+        raise InputError(
+            f"{path} has become shorter and ends in the middle of a line, so its last row and any below would be "
+            "wrong or lost; the index is unchanged. Export it again or, if it is whole, add --force."
+        )
+    with naming(settings.columns):
+        size, feed = whole_size(path), read_feed(path, settings.meanings)
+    return feed, replace(settings, meanings=feed.columns, catalog_size=size)
+
+
+def _refuse_losses(
+    live: Generation, stored: Sequence[Item], after: Sequence[Item], options: Options, settings: Manifest
+) -> None:
+    """What was deleted by a write, taken down or excluded is gone on purpose."""
+    before = stored if live.catalog is live.stored else list(live.catalog)
+    compare = lost_pictures if options.catalog == FORGET else large_losses
+    if losses := list(compare(before, after, Exclusions(settings.exclude).covers)):
+        raise InputError(
+            f"This update would lose {', '.join(losses[:6])}, so the index is unchanged. Check that the catalogue is "
+            "whole and has its usual columns, and that every drive is mounted; if the loss is meant, add --force."
+        )
+
+
+def _clear_copies(folder: IndexFolder) -> None:
+    if folder.copies.folder.exists():
+        with suppress(Damaged):  # what such a version needs is unknown
+            versions = map(read_catalog, folder.catalog_path("").glob("[!.]*"))
+            points = {point for catalog in versions for point in catalog.rows.picture_points.tolist()}
+            folder.copies.keep_only(lambda key: point_of(key) in points)
 
 
 def _is_written(folder: IndexFolder, draft: Draft) -> bool:
@@ -123,36 +163,6 @@ def _is_written(folder: IndexFolder, draft: Draft) -> bool:
         return read_catalog(path := folder.catalog_path(draft.name)) is not None and Notes.read(path) is not None
     except Damaged:
         return False
-
-
-def _settings(manifest: Manifest, options: Options) -> Manifest:
-    def setting(given: str | Path | None, remembered: str | None, path: bool = False) -> str | None:
-        if given is None:
-            return remembered
-        return None if given == FORGET else str(Path(given).absolute() if path else given)
-
-    source, catalog = (
-        setting(options.pictures, manifest.pictures, True),
-        setting(options.catalog, manifest.catalog, True),
-    )
-    if source is None:
-        raise InputError("This index has no folder of pictures yet; give one, as in `clicksight index photos`.")
-    named = [name.strip().lower() for name in options.searchable or manifest.searchable if name != FORGET]
-    return replace(
-        manifest,
-        pictures=source,
-        catalog=catalog,
-        qdrant=setting(options.qdrant, manifest.qdrant),
-        columns=dict(options.columns or (manifest.columns if catalog == manifest.catalog else {})),
-        searchable=named,
-    )
-
-
-def _searchable(feed: Feed, settings: Manifest, options: Options) -> set[str]:
-    for name in settings.searchable if options.searchable else ():
-        if not any(name in row.fields for row in feed.rows):
-            raise InputError(f"The catalogue has no column {name!r} to search; check --searchable against its header.")
-    return {*settings.searchable, *feed.options}
 
 
 def _choose_model(wanted: str | Path | None, live: Generation | None, reencode: bool) -> Model:
@@ -179,24 +189,11 @@ def _prepared(model: Model) -> Model:
     return model
 
 
-def _require_pictures(pictures: Mapping[str, Picture], source: str, listing: Listing) -> None:
-    if not pictures:
-        example = f" ({listing.skipped[0].id}: {listing.skipped[0].reason})" if listing.skipped else ""
-        raise InputError(
-            f"{source} holds no picture that can be read{example}, so the index is unchanged; "
-            "check the path, and that the drive is mounted."
-        )
-
-
-def _files(listing: Listing, known: Mapping[str, Picture]) -> dict[str, Picture]:
-    """By id. Those that have not changed have their keys, and those in a folder that cannot be read are not gone."""
-    waiting = {name: own for name, own in known.items() if name.startswith(tuple(listing.closed))}
-    listed = {
-        name: own if (own := known.get(name)) and own.stamp == stamp else Picture(name, "", stamp)
-        for name, stamp in listing.files.items()
-    }
-    return dict(sorted((waiting | listed).items()))
-
-
-def _pictures_of(items: Sequence[Item]) -> set[str]:
-    return {own.id for item in items for own in item.pictures if own.key}
+def _no_pictures(settings: Manifest, skipped: Sequence[Skipped]) -> InputError:
+    example = f" ({skipped[0].id}: {skipped[0].reason})" if skipped else ""
+    if not settings.pictures:
+        return InputError(f"No picture of {settings.catalog} can be fetched{example}; check its URLs and the network.")
+    return InputError(
+        f"{settings.pictures} holds no picture that can be read{example}, so the index is unchanged; "
+        "check the path, and that the drive is mounted."
+    )

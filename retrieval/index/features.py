@@ -6,7 +6,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from io import BufferedReader
 from pathlib import Path
 
 import numpy as np
@@ -26,15 +25,6 @@ _MOST_PARTLY_FULL = 16
 
 def content_key(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
-
-
-def file_key(path: Path) -> str:
-    with path.open("rb") as file:
-        return stream_key(file)
-
-
-def stream_key(file: BufferedReader) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 class FeatureStore:

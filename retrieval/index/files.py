@@ -7,12 +7,15 @@ from typing import BinaryIO
 
 from retrieval.catalog.folders import stamp
 from retrieval.catalog.items import UPLOADED, Picture
+from retrieval.catalog.sources.contract import FETCHED
 from retrieval.errors import NotIndexed
-from retrieval.index.features import stream_key
+from retrieval.files.keys import stream_key
 from retrieval.index.folder import IndexFolder
 
 
 def file_of(folder: IndexFolder, source: str, picture: Picture) -> Path:
+    if picture.stamp == FETCHED:
+        return folder.copies.path(picture.key)
     return folder.upload_path(picture.key) if picture.stamp == UPLOADED else Path(source, picture.id)
 
 
@@ -25,7 +28,8 @@ def open_indexed(folder: IndexFolder, source: str, picture: Picture) -> BinaryIO
             continue
         status = os.fstat(file.fileno())
         same_size = stat.S_ISREG(status.st_mode) and picture.stamp.startswith((f"{status.st_size} ", UPLOADED))
-        if same_size and (stamp(status) == picture.stamp or stream_key(file) == picture.key):
+        same = same_size and (stamp(status) == picture.stamp or stream_key(file) == picture.key)
+        if same or picture.stamp == FETCHED:  # a reduced copy, which only `index` writes
             file.seek(0)
             return file
         file.close()

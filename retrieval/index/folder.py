@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from retrieval.catalog.folders import MANIFEST
+from retrieval.catalog.sources.copies import Copies
 from retrieval.encoders.backbones import Backbone
 from retrieval.errors import IndexBusy, InputError
 from retrieval.files.durable import discard_unfinished, write_json
@@ -38,6 +39,11 @@ class Manifest:
     qdrant: str | None = None
     columns: dict[str, str] = field(default_factory=dict)  # the catalogue's own names for them
     searchable: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    fetch_from: list[str] = field(default_factory=list)
+    meanings: dict[str, str] = field(default_factory=dict)  # the header that each column was found under
+    catalog_size: int = 0  # in bytes, if it ended with a line break
+    unfinished: bool = False  # the first `index` has published only what it had so far
     models: list[str] = field(default_factory=list)  # those that were made live, oldest first,
     catalogs: list[str] = field(default_factory=list)  # and likewise the catalogue's versions
     candidates: list[int] = field(default_factory=list)  # generations with a model that waits to be published
@@ -50,6 +56,7 @@ class IndexFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.removals, self.rules = Removals(self.path), RuleFile(self.path)
+        self.copies = Copies(self.path / "fetched")
         self.manifest()
 
     @classmethod

@@ -52,10 +52,11 @@ class Index:
     def update(self, pictures: str | Path | None = None, **options: Any) -> "Update":
         """Encode what is new, drop what is gone, and publish.
 
-        The options are those of `clicksight index`, such as `catalog`, `model`, `qdrant`, `columns` and `searchable`.
+        The options are those of `clicksight index`, such as `catalog`, `model`, `columns`, `exclude` and `force`.
         Settings that are not given stay as they were.
         """
-        from retrieval.index.building import Options, update
+        from retrieval.index.building import update
+        from retrieval.index.options import Options
 
         return update(self.folder, Options(pictures, **options))
 

@@ -145,7 +145,7 @@ def test_a_large_picture_is_kept_reduced_under_the_key_of_the_original(tmp_path,
     content = saved_as(Image.fromarray(np.random.default_rng(0).integers(0, 256, size[::-1], np.uint8)), "JPEG")
     key, cells = (copies := Copies(tmp_path)).keep(content)
     assert (key, cells["width"], Image.open(copies.path(key)).size) == (key_of(content), str(size[0]), kept)
-    copies.keep_only(())
+    copies.keep_only(lambda key: False)
     assert not copies.path(key).exists()
 
 
@@ -154,7 +154,7 @@ def test_a_ledger_survives_a_torn_line_and_forgets_what_is_gone(tmp_path):
     for name, key in (("a", "1"), ("b", "2"), ("a", "3"), ("c", "4")):
         ledger.add(name, Seen(key, "v", {"caption": f"text {key}"}))
     path.write_bytes(path.read_bytes()[:-5])
-    Ledger(path).keep_only({"3", "4"})
+    Ledger(path).keep_only({"a", "c"})
     assert [name for name in "abc" if Ledger(path).get(name)] == ["a"] and path.read_text().count("text") == 1
 
 

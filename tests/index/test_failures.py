@@ -16,7 +16,7 @@ import pytest
 from retrieval import Index, InputError
 from retrieval.encoders.backbones import find_backbone, runtime_folder
 from retrieval.encoders.encoder import CpuEncoder
-from retrieval.index.features import file_key
+from retrieval.files.keys import file_key
 from retrieval.index.generation import Generation
 from tests.server import serving
 from tests.shop import QUICK, draw, ids

@@ -60,12 +60,6 @@ def list_cell(values: Iterable[str]) -> str:
     return json.dumps(kept, ensure_ascii=False) if len(kept) > 1 or "," in "".join(kept) else "".join(kept)
 
 
-@lru_cache(4096)
-def squeezed(header: str) -> str:
-    """Case, spaces and punctuation in a header do not count."""
-    return "".join(filter(str.isalnum, header.casefold()))
-
-
 def distinct(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, values))))
 

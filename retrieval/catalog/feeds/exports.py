@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from retrieval.catalog.feeds.cells import distinct, list_cell, one_line, squeezed, without_html
+from retrieval.catalog.feeds.cells import distinct, list_cell, one_line, without_html
 from retrieval.catalog.feeds.rows import Feed, Row
+from retrieval.files.tables import plain_name
 from retrieval.files.times import seconds
 
 _RESERVED = ("item", "id", "title", "image", "language", "price", "in_stock", "url", "description")
@@ -15,7 +16,7 @@ _DAY = 86_400
 
 
 class Record(dict[str, str]):
-    """A row's cells that are not empty, under their squeezed headers."""
+    """A row's cells that are not empty, under their plain headers."""
 
     headers: dict[str, str]  # as the file spells them
 
@@ -45,9 +46,9 @@ class Product:
 
 
 def records_of(table: pl.DataFrame) -> Iterator[Record]:
-    headers = {squeezed(name): name for name in table.columns}
+    headers = {plain_name(name): name for name in table.columns}
     table = table.select(column for column in table if column.count())  # most of an export's columns are empty
-    names = list(map(squeezed, table.columns))
+    names = list(map(plain_name, table.columns))
     for cells in table.iter_rows():
         record = Record({name: cell for name, cell in zip(names, cells, strict=True) if cell})
         record.headers = headers

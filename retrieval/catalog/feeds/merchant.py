@@ -12,10 +12,11 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import iterparse
 
-from retrieval.catalog.feeds.cells import distinct, one_line, picture_names, squeezed, without_html
+from retrieval.catalog.feeds.cells import distinct, one_line, picture_names, without_html
 from retrieval.catalog.feeds.exports import Record, categories, filled, in_stock, prices
 from retrieval.catalog.feeds.rows import Feed, Row
 from retrieval.errors import InputError
+from retrieval.files.tables import plain_name
 
 _OPTIONS = ("color", "size", "material", "pattern", "age_group", "gender")
 _READ_OR_BOOKKEEPING = re.compile(
@@ -64,7 +65,7 @@ def _row(record: Record) -> Row:
         "category": categories(re.split(r"\n|,(?! )", record["producttype"] or _taxonomy(record))),
         "url": record["link"],
     }
-    if availability := squeezed(record["availability"]):
+    if availability := plain_name(record["availability"]):
         fields["in_stock"] = in_stock(availability in ("instock", "limitedavailability", "availablefororder"))
     pictures = distinct((record["imagelink"], *picture_names(record["additionalimagelink"])))
     title = one_line(without_html(record["title"]))
@@ -77,7 +78,7 @@ def _taxonomy(record: Record) -> str:
 
 @lru_cache(1024)
 def _field(header: str) -> str | None:
-    return None if _READ_OR_BOOKKEEPING.fullmatch(squeezed(header)) else header.lower().replace(" ", "_")
+    return None if _READ_OR_BOOKKEEPING.fullmatch(plain_name(header)) else header.lower().replace(" ", "_")
 
 
 def _record(entry: Element) -> Record:
@@ -87,7 +88,7 @@ def _record(entry: Element) -> Record:
     tags: dict[str, str] = {}
     for child in sorted(entry, key=lambda child: "base.google.com" not in child.tag):
         name = _local(child.tag)
-        column = squeezed(name)
+        column = plain_name(name)
         if (text := (child.text or child.get("href", "")).strip()) and tags.setdefault(column, child.tag) == child.tag:
             record[column] = f"{record[column]}\n{text}".lstrip()
             record.headers[column] = name

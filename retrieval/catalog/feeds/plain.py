@@ -1,6 +1,5 @@
 """A catalogue in Clicksight's own columns, from a file or as JSON rows."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,17 +7,20 @@ from typing import Any
 
 import polars as pl
 
-from retrieval.catalog.feeds.cells import one_line, picture_names, squeezed, without_html
+from retrieval.catalog.feeds.cells import one_line, picture_names, without_html
 from retrieval.catalog.feeds.rows import Feed, Row
 from retrieval.errors import InputError
-from retrieval.files.tables import SYNONYMS, Layout
+from retrieval.files.records import flattened
+from retrieval.files.tables import SYNONYMS, Layout, is_absent, plain_name
+from retrieval.progress import log
 
 # A log may call an item `product_id` or `sku`; in a catalogue those do not group rows.
 _KEYS = Layout("a catalogue", (), ("item", "id"), never=(*SYNONYMS["item"].split(), *SYNONYMS["id"].split()))
 _TEXTS = Layout("a catalogue", (), ("image", "title", "language"), never=("description",))
 _CODES = ("id", "item", "sku", "productid", "itemid")  # they name pictures where nothing else does, and stay fields
 _PICTURES = Layout("a catalogue", (), ("image",), never=("id", "item", "sku", "product_id", "item_id"))
-_LINKS = ("images", "pictures", "photos", "imageurl", "imageurls", "imagelink", "imagesrc", "pictureurl", "photourl")
+_LISTS = ("images", "pictures", "photos", "imageurls")
+_LINKS = ("imageurl", "imagelink", "imagesrc", "pictureurl", "photourl")  # these stay fields too
 _DESCRIPTIONS = ("description", "shortdescription", "longdescription", "productdescription", "body", "bodyhtml")
 
 
@@ -33,8 +35,13 @@ class _Verbatim(Layout):
 VERBATIM = _Verbatim("a catalogue", (), keeps_others=True)
 
 
-def read(path: Path, table: pl.DataFrame) -> Feed:
+def read(path: Path, table: pl.DataFrame, meanings: Mapping[str, str]) -> Feed:
     columns = _locate(table.columns)
+    for column, name in meanings.items():
+        is_code = column == "image" and plain_name(name) in _CODES  # it only stood in for a column of pictures
+        if name in table.columns and name not in columns.values() and column in columns and not is_code:
+            log.warning(f"{path}: `{column}` is read from {name!r} as before; --column {column}=NAME changes that.")
+            columns[column] = name
     keys = [columns[key] for key in ("item", "id") if key in columns]
     if not keys and "image" not in columns:
         found = f"its columns are {', '.join(table.columns)[:200]}" if table.columns else "it is empty"
@@ -50,10 +57,10 @@ def read(path: Path, table: pl.DataFrame) -> Feed:
 
 def rows_from(records: Sequence[Mapping[str, Any]], item: str) -> list[Row]:
     """The rows of one item, from JSON objects with a plain catalogue's columns."""
-    flat = [dict(_cells(record)) for record in records]
+    flat = [_cells(record) for record in records]
     header = list(dict.fromkeys(name for record in flat for name in record))
     columns = _locate(header)
-    if squeezed(columns.get("image", "")) in _CODES:
+    if plain_name(columns.get("image", "")) in _CODES:
         del columns["image"]  # a row without an image has no picture
     if "item" in columns and (other := {record.get(columns["item"]) for record in flat} - {item, None}):
         raise InputError(f"A row of the item {item!r} names the item {other.pop()!r}; leave `item` out of the rows.")
@@ -64,13 +71,13 @@ def rows_from(records: Sequence[Mapping[str, Any]], item: str) -> list[Row]:
 def _locate(header: list[str]) -> dict[str, str]:
     """The header of each of image, title, language, item and id that there is."""
     columns = {column: header[at] for layout in (_KEYS, _TEXTS) for column, at in layout.locate(header).items()}
-    plain = {squeezed(name): name for name in reversed(header)}
-    if "item" in columns and "id" not in columns and "sku" in plain:
+    plain = {plain_name(name): name for name in reversed(header)}
+    if "item" in columns and "id" not in columns and "sku" in plain and not is_absent("id"):
         columns["id"] = plain["sku"]
     pictures = _PICTURES.locate(header)
-    named = [header[at] for at in pictures.values()] + [plain[name] for name in _LINKS if name in plain]
+    named = [header[at] for at in pictures.values()] + [plain[name] for name in _LISTS + _LINKS if name in plain]
     if image := next(iter(named), None) or columns.get("image") or columns.get("id") or columns.get("item"):
-        columns["image"] = image
+        columns |= {} if is_absent("image") else {"image": image}
     return columns
 
 
@@ -83,10 +90,10 @@ def _rows(header: list[str], lines: Iterable[Sequence[str | None]], columns: dic
     for column in columns.keys() & places.keys():  # `--column title=Name` beside a column called title
         places[f"own {column}"] = places.pop(column)
     places |= {name: at for name, at in (("id", code), ("language", language)) if name in columns}
-    if image not in (item, code) and squeezed(columns.get("image", "")) in _CODES:
+    if image not in (item, code) and plain_name(columns.get("image", "")) in _CODES + _LINKS:
         places[columns["image"].lower()] = image
     ordered = sorted(places.items())
-    descriptions = [name for name in places if squeezed(name) in _DESCRIPTIONS]
+    descriptions = [name for name in places if plain_name(name) in _DESCRIPTIONS]
     for line in lines:
         cells = (*line, None)  # the last stands for a column that is absent
         fields = {name: cell for name, at in ordered if (cell := cells[at])}
@@ -99,15 +106,5 @@ def _rows(header: list[str], lines: Iterable[Sequence[str | None]], columns: dic
         yield Row(cells[item] or cells[code], one_line(cells[title]), cells[language], pictures, (), fields)
 
 
-def _cells(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in record.items():
-        name = prefix + str(key).strip().lower()
-        if isinstance(value, Mapping):
-            yield from _cells(value, f"{name}.")
-        elif value is not None and value == value:  # NaN is an empty cell
-            value = int(value) if isinstance(value, float) and value.is_integer() else value
-            text = (
-                json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | tuple | bool) else value
-            )
-            if text := str(text).encode(errors="replace").decode().strip():
-                yield name, text
+def _cells(record: Mapping[str, Any]) -> dict[str, str]:
+    return {name.strip().lower(): text for name, cell in flattened(dict(record)).items() if (text := cell.strip())}

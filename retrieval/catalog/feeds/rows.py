@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from retrieval.catalog.sources.contract import URL
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
@@ -21,3 +23,21 @@ class Feed:
     has_items: bool  # it says what there is, so pictures that it does not name are no hits
     columns: dict[str, str]  # which header meant what, as `naming` takes it; empty for a platform's export
     options: tuple[str, ...]  # the fields that tell an item's variants apart, where the export says
+
+    @property
+    def is_export(self) -> bool:
+        return self.has_items and not self.columns
+
+    @property
+    def has_products(self) -> bool:
+        """Whether its items are things with variants, and not pictures with ids."""
+        return "item" in self.columns or self.is_export
+
+    @property
+    def names_pictures(self) -> bool:
+        """False if its pictures can only be guessed from its ids."""
+        return "image" in self.columns or self.is_export
+
+    @property
+    def has_urls(self) -> bool:
+        return any(URL.match(name) for row in self.rows for name in (*row.own, *row.gallery))

@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 
 from retrieval.catalog.folders import Exclusions, Listing, Skipped, is_picture, paired, refusal
-from retrieval.catalog.sources.contract import LARGEST_DOWNLOAD, Found
+from retrieval.catalog.sources.contract import LARGEST_DOWNLOAD, S3, Found
 from retrieval.catalog.sources.copies import Copies, fetched
 from retrieval.catalog.sources.ledger import Ledger, Seen
 from retrieval.catalog.sources.threads import in_threads
@@ -12,7 +12,6 @@ from retrieval.errors import InputError
 from retrieval.files import xmp
 from retrieval.files.pictures import Unreadable
 
-SCHEME = "s3://"
 _THREADS = 16
 
 
@@ -22,7 +21,7 @@ class Bucket:
         from botocore import UNSIGNED, config, exceptions
 
         self._ledger, self._copies = ledger, copies
-        self._bucket, _, prefix = address.removeprefix(SCHEME).partition("/")
+        self._bucket, _, prefix = address.removeprefix(S3).partition("/")
         self._prefix = f"{prefix.rstrip('/')}/" if prefix.strip("/") else ""
         self._failures = (exceptions.BotoCoreError, exceptions.ClientError)
         try:
@@ -75,7 +74,7 @@ class Bucket:
             key, cells = self._copies.keep(content, self._get(sidecar, xmp.LARGEST) if sidecar else b"")
         except (*self._failures, Unreadable) as error:
             return fetched(name, self._seen(name), str(error))
-        self._ledger.add(self._address(name), seen := Seen(key, self._version(name), cells))
+        self._ledger.add(name, seen := Seen(key, self._version(name), cells))
         return fetched(name, seen)
 
     def _get(self, name: str, most: int) -> bytes:
@@ -83,10 +82,7 @@ class Bucket:
             return body.read(most)
 
     def _seen(self, name: str) -> Seen | None:
-        return self._copies.seen(self._ledger, self._address(name))
-
-    def _address(self, name: str) -> str:
-        return f"{SCHEME}{self._bucket}/{self._prefix}{name}"
+        return self._copies.seen(self._ledger, name)
 
     def _version(self, name: str) -> str:
         return " ".join(self._objects[own][0] for own in (name, self.listing.sidecars.get(name)) if own)

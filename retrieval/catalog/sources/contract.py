@@ -1,9 +1,11 @@
 """What every source of pictures does."""
 
+import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+S3, URL = "s3://", re.compile(r"https?://([^/?#]*)", re.IGNORECASE)
 FETCHED = "fetched"  # the stamp of a picture that is read from its copy in the index
 LARGEST_DOWNLOAD = 100_000_000  # bytes
 

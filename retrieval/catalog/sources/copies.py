@@ -1,10 +1,9 @@
 """Reduced copies of fetched pictures. Encoding, training and the page read these, and never the network."""
 
 import io
-from collections.abc import Container
+from collections.abc import Callable
 from pathlib import Path
 
-from retrieval.catalog.metadata import read_metadata
 from retrieval.catalog.sources.contract import FETCHED, Found
 from retrieval.catalog.sources.ledger import Ledger, Seen
 from retrieval.files.durable import discard_unfinished, staged
@@ -26,6 +25,8 @@ class Copies:
 
     def keep(self, content: bytes, sidecar: bytes = b"") -> tuple[str, dict[str, str]]:
         """Return the picture's key and metadata. Raises `Unreadable`."""
+        from retrieval.catalog.metadata import read_metadata  # a search needs only `path`, and starts quickly
+
         original = io.BytesIO(content)
         key = stream_key(original)
         if not self.path(key).exists():
@@ -45,11 +46,11 @@ class Copies:
         seen = ledger.get(address)
         return seen if seen and self.path(seen.key).exists() else None
 
-    def keep_only(self, keys: Container[str]) -> None:
+    def keep_only(self, is_needed: Callable[[str], bool]) -> None:
         for part in self.folder.glob("??"):
             discard_unfinished(part)
-            for path in part.iterdir():
-                if path.name not in keys:
+            for path in part.glob(f"{part.name}*"):
+                if not is_needed(path.name):
                     path.unlink(missing_ok=True)
 
 

@@ -44,9 +44,9 @@ class Ledger:
                 with make_file(self._path).open("ab") as file:
                     file.write(_line(name, seen))
 
-    def keep_only(self, keys: Collection[str]) -> None:
-        """Forget pictures with other content, and the earlier states of these."""
-        self._entries = {name: seen for name, seen in self._entries.items() if seen.key in keys}
+    def keep_only(self, names: Collection[str]) -> None:
+        """Forget other pictures, and the earlier states of these."""
+        self._entries = {name: seen for name, seen in self._entries.items() if name in names}
         if self._lines != len(self._entries):
             with staged(self._path) as draft, draft.open("wb") as file:
                 file.writelines(_line(name, seen) for name, seen in self._entries.items())

@@ -31,7 +31,9 @@ class Folder:
         return self._waiting.get(name)
 
     def read(self, names: Sequence[str]) -> Generator[Found]:
-        return in_threads(lambda name: self.known(name) or self._read(name), names, _THREADS)
+        known = list(map(self.known, names))
+        yield from filter(None, known)
+        yield from in_threads(self._read, [name for name, own in zip(names, known, strict=True) if not own], _THREADS)
 
     def _read(self, name: str) -> Found:
         path, own, version = self._root / name, self.listing.files[name], self._version(name)
@@ -45,6 +47,7 @@ class Folder:
         return Found(name, key, own, cells)
 
     def _version(self, name: str) -> str:
-        with suppress(KeyError, OSError):
-            return f"{self.listing.files[name]} {stamp((self._root / self.listing.sidecars[name]).stat())}"
+        if sidecar := self.listing.sidecars.get(name):
+            with suppress(OSError):
+                return f"{self.listing.files[name]} {stamp((self._root / sidecar).stat())}"
         return self.listing.files[name]

@@ -10,7 +10,7 @@ import httpx
 import orjson
 from anyio.from_thread import start_blocking_portal
 
-from retrieval.catalog.sources.contract import Found
+from retrieval.catalog.sources.contract import URL, Found
 from retrieval.catalog.sources.copies import Copies, fetched
 from retrieval.catalog.sources.downloads import PER_HOST, Downloader, Failed
 from retrieval.catalog.sources.ledger import Ledger, Seen
@@ -19,12 +19,7 @@ from retrieval.files.pictures import Unreadable
 AT_ONCE = 24  # pictures, over all hosts
 LONGEST_FRESH = 86_400  # seconds for which a server's max-age is believed
 
-_URL = re.compile(r"https?://([^/?#]*)", re.IGNORECASE)
 _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
-
-
-def is_url(name: str) -> bool:
-    return bool(_URL.match(name))
 
 
 class Web:
@@ -53,7 +48,7 @@ class Web:
     async def _fetch_all(self, downloader: Downloader, names: Sequence[str], results: SimpleQueue) -> None:
         by_host: dict[str, list[str]] = {}
         for name in names:
-            by_host.setdefault(match[1].lower() if (match := _URL.match(name)) else "", []).append(name)
+            by_host.setdefault(match[1].lower() if (match := URL.match(name)) else "", []).append(name)
         slots = anyio.Semaphore(AT_ONCE)
 
         async def work(queue: Iterator[str]) -> None:
@@ -71,7 +66,7 @@ class Web:
         seen = self._copies.seen(self._ledger, name)
         if seen and time.time() < seen.fresh_until:
             return fetched(name, seen)
-        if (match := _URL.match(name)) and "@" in match[1]:
+        if (match := URL.match(name)) and "@" in match[1]:
             return Found(name, problem="its URL holds a user or password, which hits would show")
         conditions = orjson.loads(seen.version) if seen else {}
         try:
