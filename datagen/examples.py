@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from datagen.embedded import embedded_texts
 from datagen.robots import without_robots
 from datagen.sets import Pairs, query_set, title_set
 from retrieval.catalog.titles import read_titles
@@ -62,6 +63,7 @@ def gather(
     if robot_clicks:
         log.warning(f"{robot_clicks:,} clicks repeat like a robot's, and are left out.")
     texts = [table.select(picture="content", text="title", language="title_language").drop_nulls(["picture", "text"])]
+    texts.append(by_content(embedded_texts(generation)))
     unknown = searches.unknown
     for more, strays in title_files:
         texts.append(by_content(more))

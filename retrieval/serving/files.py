@@ -13,6 +13,11 @@ from retrieval.index.generation import Generation
 _REMEMBERED_BYTES = 96 << 20
 
 
+def require_file(generation: Generation, picture: Picture) -> None:
+    """A file that was deleted or replaced is gone at once, whatever is remembered of it here or in a browser."""
+    open_indexed(generation.folder, generation.record.source, picture).close()
+
+
 class Previews:
     """They are kept in memory only, so a picture that is deleted leaves nothing behind."""
 

@@ -12,6 +12,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.datastructures import MultiDict, UploadFile
 from starlette.requests import ClientDisconnect
 
@@ -22,6 +24,7 @@ from retrieval.index.files import open_indexed
 from retrieval.keywords.suggesting import Suggestions
 from retrieval.progress import log
 from retrieval.serving import limits, schemas
+from retrieval.serving.files import require_file
 from retrieval.serving.guard import Access, Guard, refusal
 from retrieval.serving.metrics import Measuring
 from retrieval.serving.service import NotOffered, Service
@@ -40,6 +43,13 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": schemas.Refusal, "description": "Refused; `detail` says why."},
     503: {"model": schemas.Refusal, "description": "Busy, or the store or the disk is failing."},
 }
+
+
+class _Anything(PathConvertor):
+    regex = "(?s:.*)"  # a file's name may hold a line break
+
+
+register_url_convertor("anything", _Anything())
 
 
 def make_app(service: Service, access: Access, root_path: str, originals: bool) -> FastAPI:
@@ -118,6 +128,7 @@ def _picture_routes(routes: APIRouter, service: Service, originals: bool) -> Non
         generation = service.reloader.searcher.generation
         if (picture := generation.catalog.find_picture(name)) is None:
             raise NotIndexed("The index has no such picture; give the `id` of a hit.")
+        await run_in_threadpool(require_file, generation, picture)  # not in line behind pictures being decoded
         headers = {"etag": f'"{picture.key}-{side or 0}"', "cache-control": "private, no-cache"}
         if headers["etag"] in request.headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
@@ -128,12 +139,12 @@ def _picture_routes(routes: APIRouter, service: Service, originals: bool) -> Non
         jpeg = jpeg or await service.pictures.run(service.previews.make, generation, picture, side)
         return Response(jpeg, 200, headers, "image/jpeg")
 
-    @routes.get("/thumbnails/{id:path}", response_class=Response, responses=_PICTURE)
+    @routes.get("/thumbnails/{id:anything}", response_class=Response, responses=_PICTURE)
     async def thumbnail(request: Request, picture: PictureId) -> Response:
         """A small JPEG."""
         return await send(request, picture, limits.THUMBNAIL)
 
-    @routes.get("/pictures/{id:path}", response_class=Response, responses=_PICTURE)
+    @routes.get("/pictures/{id:anything}", response_class=Response, responses=_PICTURE)
     async def picture(request: Request, picture: PictureId) -> Response:
         """A larger JPEG without metadata or, if the server has --originals, the file itself."""
         return await send(request, picture, None if originals else limits.PREVIEW)

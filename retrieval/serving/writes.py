@@ -16,7 +16,7 @@ _FILE = {"requestBody": {"required": True, "content": {"image/*": {"schema": {"t
 def add_write_routes(routes: APIRouter, service: Service) -> None:
     index = service.reloader.index
 
-    @routes.get("/items/{item:path}")
+    @routes.get("/items/{item:anything}")
     async def get_item(item: ItemId) -> schemas.Rows:
         """The item's rows as they are served, private columns included."""
         catalog = service.reloader.searcher.catalog
@@ -29,12 +29,12 @@ def add_write_routes(routes: APIRouter, service: Service) -> None:
         ]
         return schemas.Rows(rows=rows)
 
-    @routes.put("/items/{item:path}", status_code=204)
+    @routes.put("/items/{item:anything}", status_code=204)
     async def put_item(item: ItemId, body: schemas.Rows) -> None:
         """Add or replace an item. Once a write is answered, it survives a crash."""
         await service.writes.run(index.put_item, item, body.rows)
 
-    @routes.patch("/items/{item:path}", status_code=204)
+    @routes.patch("/items/{item:anything}", status_code=204)
     async def patch_item(
         item: ItemId,
         cells: Annotated[dict[str, Any], Body(description="Fields, or `title`; null empties one.")],
@@ -43,7 +43,7 @@ def add_write_routes(routes: APIRouter, service: Service) -> None:
         """Change some cells."""
         await service.writes.run(index.patch_item, item, cells, variant)
 
-    @routes.delete("/items/{item:path}", status_code=204)
+    @routes.delete("/items/{item:anything}", status_code=204)
     async def delete_item(item: ItemId) -> None:
         await service.writes.run(index.delete_item, item)
 
@@ -52,7 +52,7 @@ def add_write_routes(routes: APIRouter, service: Service) -> None:
         """Several writes, in order: all of them or none."""
         await service.writes.run(index.write, [vars(write) for write in batch.writes])
 
-    @routes.put("/pictures/{id:path}", status_code=204, openapi_extra=_FILE)
+    @routes.put("/pictures/{id:anything}", status_code=204, openapi_extra=_FILE)
     async def put_picture(request: Request, picture: Annotated[str, Path(alias="id")]) -> None:
         """Add or replace a picture. The body is the file."""
         content, encoder = await request.body(), service.reloader.searcher.encoder
