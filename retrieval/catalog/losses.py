@@ -7,9 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from retrieval.catalog.items import Item
+from retrieval.catalog.metadata import FIELDS, TEXTS
 
 FEW, MANY = 3, 20  # a loss of over half counts from the first, and one of over a fifth from the second
 _COMES_AND_GOES = re.compile(r"sale|special|regular|compare|discount|promo|offer")
+_OF_PICTURES = set(FIELDS) - set(TEXTS)
 _TITLE = "\0title"
 _TEXT_TABLES = (".csv", ".tsv", ".tab", ".txt")
 
@@ -74,7 +76,9 @@ def _lost_cells(pairs: Sequence[tuple[Item, Item]]) -> Iterator[str]:
 
 
 def _filled(item: Item) -> set[str]:
-    return {name for variant in item.variants for name in variant.fields} | ({_TITLE} if item.title else set())
+    """Not the fields that every picture brings, and that a product does without."""
+    names = {name for variant in item.variants for name in variant.fields} | ({_TITLE} if item.title else set())
+    return names - _OF_PICTURES if "orientation" in names else names
 
 
 def _is_large(lost: int, total: int) -> bool:

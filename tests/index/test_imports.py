@@ -121,13 +121,17 @@ def test_a_folder_moves_to_a_bucket(run, photos, tiny, tmp_path):
 def test_captions_are_searched_trained_on_and_filtered_but_a_catalogue_overrules_them(photos, table, tiny, tmp_path):
     Image.new("RGB", (40, 60)).save(photos / "a.jpg", xmp=packet("Heron at dawn", ["marsh", "bird"]))
     index = Index.build(photos, tmp_path / "index", model=tiny)
-    assert ids(index.search("herons", 1)) == ids(index.search("marsh", 1)) == ["a.jpg"]
+
+    def best_text(query):  # the tiny backbone's own scores are noise
+        return max(index.search(query, 99, explain=True), key=lambda hit: hit.explain.get("text", 0)).id
+
+    assert best_text("herons") == best_text("marsh") == "a.jpg"
     assert ids(index.search("", where=["orientation=portrait"])) == ids(index.search("", where={"height>": 50}))
     assert ids(index.search("", where={"keywords": "bird"})) == ["a.jpg"]
     assert len(index.search("portrait", 99)) == 13  # a word of a query is not a filter on the shape
     assert sorted(gather(index.searcher().generation).titles.texts) == ["Heron at dawn", "bird, marsh"]
     (photos / "030.xmp").write_bytes(packet("Otter"))
-    assert index.update().encoded == 0 and ids(index.search("otter", 1)) == ["030.png"]
+    assert index.update().encoded == 0 and best_text("otter") == "030.png"
     index.update(catalog=table[1]([{"image": "a.jpg", "headline": "Egret", "width": "2 m"}]))
     fields = {name: hit.fields for name, hit in by_item(index).items()}
     assert (fields["a.jpg"]["headline"], fields["a.jpg"]["width"], fields["030.png"].get("width")) == (
