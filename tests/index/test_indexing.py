@@ -95,7 +95,7 @@ def test_a_small_change_shares_the_published_points_and_ranks_like_a_rebuild(ind
             .with_columns(pl.col("title").replace("Acme red circle KX-2", f"Zebra{step} mug"))
         )
         catalog.write_csv(tmp_path / "catalog.csv")
-        assert index.update(pictures, catalog=tmp_path / "catalog.csv").encoded == 1
+        assert index.update(pictures, catalog=tmp_path / "catalog.csv", force=True).encoded == 1
     record = index.searcher().generation.record
     assert record.segments[0] == base and len(record.segments) == 2
     fresh = Index.build(pictures, tmp_path / "fresh", catalog=tmp_path / "catalog.csv", model=tiny)
