@@ -103,7 +103,7 @@ def test_index_stopped_at_any_moment(photos, tiny, tmp_path, stop, count):
         whole = copy_of(start, tmp_path / "whole")
         steps, _ = attempt(0, stop, "index", "--index", whole.folder.path)
         after = everything(whole)
-        for moment in moments(steps, count):
+        for moment in [*moments(steps, count), steps - 3]:  # the last is after publishing, which is brief
             index = copy_of(start, tmp_path / "index")
             code = attempt(moment, stop, "index", "--index", index.folder.path)[-1]
             assert code in ((-stop,) if stop == signal.SIGKILL else (0, 130)) and everything(index) in (before, after)
