@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from retrieval.catalog.cells import URL
 from retrieval.catalog.feeds import Feed, Row
 from retrieval.catalog.items import Item, Picture, Variant, item_of, picture_item
 from retrieval.catalog.metadata import FIELDS, TEXTS, joined
 from retrieval.catalog.names import Names
-from retrieval.catalog.sources.contract import URL
 from retrieval.catalog.text import searched_weights
 from retrieval.errors import InputError
 from retrieval.terms.languages import fill_languages

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, IptcImagePlugin
 
-from retrieval.catalog.feeds.cells import list_cell, one_line
+from retrieval.catalog.cells import list_cell, one_line
 from retrieval.catalog.folders import RAW
 from retrieval.files import xmp
 from retrieval.files.pictures import Source, open_picture, orientation

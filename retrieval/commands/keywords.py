@@ -1,10 +1,12 @@
 """The `keywords suggest` and `keywords eval` commands."""
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import polars as pl
 from cyclopts import Parameter
 
 from retrieval.commands.console import (
@@ -21,6 +23,7 @@ from retrieval.files.tables import naming
 from retrieval.files.writing import check_output, check_table_path, write_parts
 from retrieval.keywords.items import Item, read_items, read_vocabulary
 from retrieval.keywords.scoring import score
+from retrieval.keywords.sidecars import Sidecars
 from retrieval.keywords.suggesting import Keywords, Suggestions
 from retrieval.keywords.tables import SCHEMA, as_table, for_catalogue
 from retrieval.search.index import Index
@@ -44,6 +47,7 @@ def suggest(
     batch: Path | None = None,
     everything: Annotated[bool, Parameter(name="--all")] = False,
     out: Path | None = None,
+    sidecars: bool = False,
     columns: ColumnOption = None,
     at: IndexOption = None,
     as_json: JsonOption = False,
@@ -57,11 +61,14 @@ def suggest(
         threshold: The least probability; by default, what validation chose for the language.
         picture: A picture file, or a picture of the index.
         batch: A table with `title`, and optionally `text`, `language` and `id`.
-        everything: Every picture of the index, with its title; needs --out.
+        everything: Every picture of the index, with its title; needs --out or --sidecars.
         out: Write a table: .csv, .tsv, .jsonl or .parquet.
+        sidecars: With --all or --picture, add the keywords to an .xmp file beside each picture.
     """
-    if bool(text or picture) + bool(batch) + everything > 1 or (everything and not out):
-        raise InputError("Give one of: a text or --picture; --batch FILE; or --all with --out FILE.")
+    if bool(text or picture) + bool(batch) + everything > 1 or (everything and not (out or sidecars)):
+        raise InputError("Give one of: a text or --picture; --batch FILE; or --all with --out FILE or --sidecars.")
+    if sidecars and not (everything or picture):
+        raise InputError("--sidecars writes beside pictures; give --all or --picture.")
     if out:
         check_table_path(out)
         check_output(out, batch, vocabulary, Index.open(at).folder.manifest().catalog if everything else None)
@@ -74,10 +81,10 @@ def suggest(
     elif not everything:
         index = Index.open(at) if picture else None
         answers = [keywords.suggest(text, language=language, k=k, threshold=threshold, picture=picture, index=index)]
-    if out:
+    if out or sidecars:
         whole = for_catalogue(keywords, Index.open(at), language, k, threshold) if everything else None
-        write_parts(whole or [as_table(items, answers)], SCHEMA, out)
-        print_json({"out": str(out)}) if as_json else print(f"Wrote {out}.")
+        parts = whole or [as_table(items, answers)]
+        _write(parts, out, Sidecars(Index.open(at).searcher().generation) if sidecars else None, as_json)
         return
     for item, answer in zip(items, answers, strict=True):
         if as_json:
@@ -91,6 +98,16 @@ def suggest(
         else:
             nearest = ", ".join(found.keyword for found in answer.next_best)
             print(printable(f"No keyword is likely enough; the next best ({answer.language}) are {nearest}."))
+
+
+def _write(parts: Iterable[pl.DataFrame], out: Path | None, sidecars: Sidecars | None, as_json: bool) -> None:
+    parts = sidecars.adding(parts) if sidecars else parts
+    write_parts(parts, SCHEMA, out) if out else deque(parts, 0)
+    if sidecars and sidecars.failed and not sidecars.written:
+        raise InputError("No sidecar could be written; the pictures must be in a folder that you may write to.")
+    written = ({"out": str(out)} if out else {}) | ({"sidecars": sidecars.written} if sidecars else {})
+    names = [*([str(out)] if out else []), *([f"{sidecars.written:,} sidecars"] if sidecars else [])]
+    print_json(written) if as_json else print(f"Wrote {' and '.join(names)}.")
 
 
 def evaluate(

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from retrieval.catalog.cells import picture_names, without_html
 from retrieval.catalog.feeds import Row, read_feed, rows_from
-from retrieval.catalog.feeds.cells import picture_names, without_html
 from retrieval.errors import InputError
 from retrieval.files.tables import naming
 

@@ -257,3 +257,20 @@ def test_a_long_first_index_is_searchable_as_it_goes(photos, table, tiny, tmp_pa
     )
     with pytest.raises(InputError, match="No catalogue is kept"):
         index.rollback(catalog=True)
+
+
+def test_suggested_keywords_go_to_sidecars_and_from_there_into_the_index(
+    run, keyword_model, photos, table, tiny, tmp_path
+):
+    index = Index.build(photos, tmp_path / "index", catalog=table[1](table[0]), model=tiny)
+    (photos / "000.xmp").write_bytes(packet("Mine", ["kept"]))
+    (photos / "030.xmp").write_bytes(b"<damaged")
+    before = {file: file.read_bytes() for file in [*photos.glob("*.png"), photos / "030.xmp"]}
+    command = ["keywords", "suggest", "--model", keyword_model[0], "--index", index.folder.path, "--sidecars", "--json"]
+    command += ["--threshold", 0, "--language", "en"]
+    assert run(*command, "-k", 2, "--all")[1] == {"sidecars": 11}
+    assert run(*command, "-k", 5, "--picture", photos / "060.png")[1] == {"sidecars": 1}
+    assert run(*command, "--picture", "030.png")[0] == 2
+    assert {file: file.read_bytes() for file in before} == before and index.update().encoded == 0
+    fields = by_item(index)["000.png"].fields
+    assert fields["headline"] == "Mine" and "kept" in fields["keywords"] and fields["keywords"].count(",") == 2

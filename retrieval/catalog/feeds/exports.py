@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from retrieval.catalog.feeds.cells import distinct, list_cell, one_line, without_html
+from retrieval.catalog.cells import distinct, list_cell, one_line, without_html
 from retrieval.catalog.feeds.rows import Feed, Row
 from retrieval.files.tables import plain_name
 from retrieval.files.times import seconds

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from retrieval.catalog.feeds.cells import list_cell, picture_names, without_html
+from retrieval.catalog.cells import list_cell, picture_names, without_html
 from retrieval.catalog.feeds.exports import (
     Offer,
     Product,

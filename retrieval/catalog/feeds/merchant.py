@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import iterparse
 
-from retrieval.catalog.feeds.cells import distinct, one_line, picture_names, without_html
+from retrieval.catalog.cells import distinct, one_line, picture_names, without_html
 from retrieval.catalog.feeds.exports import Record, categories, filled, in_stock, prices
 from retrieval.catalog.feeds.rows import Feed, Row
 from retrieval.errors import InputError

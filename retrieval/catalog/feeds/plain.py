@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from retrieval.catalog.feeds.cells import one_line, picture_names, without_html
+from retrieval.catalog.cells import one_line, picture_names, without_html
 from retrieval.catalog.feeds.rows import Feed, Row
 from retrieval.errors import InputError
 from retrieval.files.records import flattened

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from retrieval.catalog.sources.contract import URL
+from retrieval.catalog.cells import URL
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import count, takewhile
 
-from retrieval.catalog.feeds.cells import list_cell, picture_names, without_html
+from retrieval.catalog.cells import list_cell, picture_names, without_html
 from retrieval.catalog.feeds.exports import Offer, Product, Record, categories, feed_of, field_name, in_stock, prices
 from retrieval.catalog.feeds.rows import Feed
 

@@ -1,11 +1,10 @@
 """What every source of pictures does."""
 
-import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-S3, URL = "s3://", re.compile(r"https?://([^/?#]*)", re.IGNORECASE)
+S3 = "s3://"
 FETCHED = "fetched"  # the stamp of a picture that is read from its copy in the index
 LARGEST_DOWNLOAD = 100_000_000  # bytes
 

@@ -10,7 +10,8 @@ import httpx
 import orjson
 from anyio.from_thread import start_blocking_portal
 
-from retrieval.catalog.sources.contract import URL, Found
+from retrieval.catalog.cells import URL
+from retrieval.catalog.sources.contract import Found
 from retrieval.catalog.sources.copies import Copies, fetched
 from retrieval.catalog.sources.downloads import PER_HOST, Downloader, Failed
 from retrieval.catalog.sources.ledger import Ledger, Seen

@@ -11,6 +11,7 @@ from functools import lru_cache
 
 from retrieval.catalog.folders import READ
 
+URL = re.compile(r"https?://([^/?#]*)", re.IGNORECASE)
 _PICTURE = rf"(?:{READ.pattern})(?:\?[^\s,;|]*)?"
 _ENDS_AS_PICTURE = re.compile(rf"{_PICTURE}\Z", re.IGNORECASE)
 _AFTER_PICTURE = re.compile(rf"({_PICTURE}) *[,;|\r\n][\s,;|]*", re.IGNORECASE)
