@@ -1,6 +1,6 @@
 """A catalogue's rows and a folder's pictures, put together as items."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +37,12 @@ def resolve_pictures(
     found = look_up(wanted)
     # A folder's files may be named after the rows' ids, whatever their URLs are.
     linked = [row for row in rows if len(row.own) == 1 and row.own[0] not in found and URL.match(row.own[0])]
-    codes = {row.own[0]: code for row in linked if (code := row.fields.get("id") or row.fields.get("sku"))}
+    uses = Counter(row.own[0] for row in linked)  # a URL that rows share, such as a placeholder's, is no one's file
+    codes = {
+        row.own[0]: code
+        for row in linked
+        if uses[row.own[0]] == 1 and (code := row.fields.get("id") or row.fields.get("sku"))
+    }
     by_code = look_up(list(codes.values()))
     found |= {url: by_code[code] for url, code in codes.items() if code in by_code}
     found = {name: found.get(name, name) for name in wanted if name in found or (fetches and URL.match(name))}

@@ -25,11 +25,12 @@ def large_losses(before: Sequence[Item], after: Sequence[Item], excluded: Callab
     for old in before:
         if old.named:
             new = by_id.get(old.id)
-        elif excluded(old.id):
-            continue
         else:
             new = by_picture.get(old.id) or by_picture.get(old.pictures[0].key) or by_id.get(old.id)
-        pairs.append((old, new)) if new else gone.append(old.id)
+        if new:
+            pairs.append((old, new))
+        elif old.named or not excluded(old.id):
+            gone.append(old.id)
     if _is_large(len(gone), len(gone) + len(pairs)):
         yield f"{len(gone):,} of {len(gone) + len(pairs):,} items (such as {gone[0]!r})"
     yield from _lost_cells(pairs)

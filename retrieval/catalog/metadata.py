@@ -1,13 +1,15 @@
 """What a picture says about itself, in a sidecar, XMP, IPTC or EXIF. A location is never read."""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime, time
 from pathlib import Path
 
 from PIL import ExifTags, Image, IptcImagePlugin
+from PIL.PngImagePlugin import PngImageFile
 
 from retrieval.catalog.cells import list_cell, one_line
 from retrieval.catalog.folders import RAW
@@ -32,6 +34,7 @@ _XMP = {
 }
 _IPTC = {5: "title", 105: "headline", 120: "caption", 25: "keywords", 55: "taken"}
 _WINDOWS = {Tag.XPTitle: "title", Tag.XPSubject: "headline", Tag.XPComment: "caption", Tag.XPKeywords: "keywords"}
+_PNG_XMP = b"XML:com.adobe.xmp" + bytes(5)
 _DATE = re.compile(r"(\d{4})[-:/]?(\d\d)[-:/]?(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d))?)?")
 # What cameras, phones and editors write when their owner wrote nothing.
 _BOILERPLATE = re.compile(
@@ -51,7 +54,7 @@ def read_metadata(source: Source, sidecar: bytes = b"") -> dict[str, str]:
     A sidecar overrules XMP, which overrules IPTC, which overrules EXIF; keywords are those of all four.
     """
     found, cells, camera = [xmp.read_properties(sidecar, _XMP)] if sidecar else [], {}, set()
-    with suppress(Exception), open_picture(source) as file:  # decoders raise many types; ingest reports them
+    with suppress(Exception), _undecoded(source) as file:  # decoders raise many types; ingest reports them
         width, height = file.size[::-1] if orientation(file) > 4 and file.format != "TIFF" else file.size
         shape = "landscape" if width > height else "portrait" if height > width else "square"
         cells = {"orientation": shape, "width": str(width), "height": str(height)}
@@ -113,12 +116,31 @@ def add_keywords(picture: Path, keywords: Iterable[str]) -> bool:
     if sidecar := next(present, None):
         return xmp.add_keywords(sidecar, keywords)
     own: list[str] = []
-    with suppress(Exception), open_picture(picture) as file:
+    with suppress(Exception), _undecoded(picture) as file:
         for reader in (_xmp, _iptc, _exif):
             own += reader(file).get("keywords", ())
     known = {keyword.casefold() for keyword in own}
     new = [keyword for keyword in keywords if keyword.casefold() not in known]
     return bool(new) and xmp.add_keywords(Path(f"{stems[bool(RAW.fullmatch(picture.suffix.lower()))]}.xmp"), own + new)
+
+
+@contextmanager
+def _undecoded(source: Source) -> Iterator[Image.Image]:
+    """Pillow would decode a whole PNG, of any size, to reach metadata that follows its pixels."""
+    with open_picture(source) as file:
+        if isinstance(file, PngImageFile) and (stream := file.fp):
+            stream.seek(8)
+            while len(head := stream.read(8)) == 8 and head[4:] != b"IEND":
+                length = int.from_bytes(head[:4])
+                content = stream.read(min(length, xmp.LARGEST)) if head[4:] in (b"eXIf", b"iTXt") else b""
+                if head[4:] == b"eXIf":
+                    file.info["exif"] = content
+                elif content.startswith(_PNG_XMP):
+                    file.info["xmp"] = content.removeprefix(_PNG_XMP)
+                stream.seek(length - len(content) + 4, os.SEEK_CUR)
+            if "Raw profile type exif" not in file.info:  # as ImageMagick writes it
+                file.info.setdefault("exif", b"")
+        yield file
 
 
 def _xmp(file: Image.Image) -> Values:

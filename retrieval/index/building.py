@@ -72,7 +72,7 @@ def update(folder: IndexFolder, options: Options) -> Update:
         if drafter.wanted and not ready:
             raise _no_pictures(settings, skipped)
         draft = drafter.draft(ready)
-        if live and not is_first and not options.force:
+        if live and not is_first and not options.force and draft.name != live.record.catalog:
             _refuse_losses(live, before, draft.items, options, settings)
         catalog = publisher.publish(draft, unfinished=False).catalog
         ledger.keep_only(set(drafter.wanted))

@@ -276,3 +276,10 @@ def test_merchant(tmp_path, content):
 def test_xml_that_is_cut_short_or_has_entities_is_refused(feed, text):
     with pytest.raises(InputError, match="cut short, or is not a product feed"):
         feed(text)
+
+
+def test_a_row_of_totals_is_no_item_and_a_column_can_be_declared_absent(feed):
+    assert [row.item for row in feed("id,title,price\n1,Hat,5\nTotal,,5\n").rows] == ["1"]
+    assert [row.item for row in feed("id,title,price\n1,Hat,5\nTotal,Oil,5\n").rows] == ["1", "Total"]
+    with naming({"id": "none"}):
+        assert feed("id,image\n1,a.jpg\n").rows == [Row(None, None, None, ("a.jpg",), (), {"id": "1"})]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 from PIL.PngImagePlugin import PngInfo
 
 from retrieval.catalog.metadata import add_keywords, read_metadata
@@ -133,3 +133,12 @@ def test_a_sidecar_stays_readable_whatever_is_added(tmp_path_factory, rounds):
     for keywords in [["first", "second"], *rounds]:
         add_keywords(picture, keywords)
     assert {"first", "second"} <= set(json.loads(read(b"", picture.with_suffix(".jpg.xmp").read_bytes())["keywords"]))
+
+
+def test_a_png_is_not_decoded_for_metadata_that_follows_its_pixels(monkeypatch):
+    plain, late = saved_as(WIDE, "PNG"), io.BytesIO()
+    PngImagePlugin.putchunk(late, b"iTXt", b"XML:com.adobe.xmp" + bytes(5) + packet("Late"))
+    PngImagePlugin.putchunk(late, b"eXIf", exif_of({Tag.ImageDescription: "A heron"})[6:])
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", lambda self: pytest.fail("decoded"))
+    assert read(plain) == SHAPE
+    assert read(plain[:-12] + late.getvalue() + plain[-12:]) == SHAPE | {"headline": "Late", "caption": "A heron"}

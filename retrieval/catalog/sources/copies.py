@@ -1,6 +1,7 @@
 """Reduced copies of fetched pictures. Encoding, training and the page read these, and never the network."""
 
 import io
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from retrieval.files.keys import stream_key
 from retrieval.files.pictures import read_picture
 
 LONGER_SIDE, SHORTER_SIDE = 1280, 512  # pixels: enough for the page, and for a backbone to crop a panorama
+_DECODING = threading.BoundedSemaphore(4)  # far more downloads than this may end at once
 _SMALL = 200_000  # bytes of a file that is kept as it came
 
 
@@ -30,7 +32,8 @@ class Copies:
         original = io.BytesIO(content)
         key = stream_key(original)
         if not self.path(key).exists():
-            picture = read_picture(original, LONGER_SIDE * 3 // 4)
+            with _DECODING:
+                picture = read_picture(original, LONGER_SIDE * 3 // 4)
             if len(content) > _SMALL:
                 scale = min(1, max(LONGER_SIDE / max(picture.size), SHORTER_SIDE / min(picture.size)))
                 picture.thumbnail([min(round(scale * side), 65_000) for side in picture.size])  # type: ignore[arg-type]
