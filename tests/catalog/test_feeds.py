@@ -191,7 +191,7 @@ def test_magento(feed):
         product("T", store_view_code="de", name="Hemd"),
         product("T-S", **child, base_image="/s.jpg", special_price_to_date="1/31/20"),
         product("T-M", **child | {"is_in_stock": "0"}, base_image="no_selection"),
-        product("T-L", **child, product_online="2"),
+        product("T-L", **child, product_online="2.0"),
         product("orphan", **child),
         product(
             "T",
@@ -225,7 +225,7 @@ def test_woocommerce(feed):
         product(
             12, "variable", "S, 1\\,5", Images="a.jpg, s.jpg", Description="<p>a</p>\\n<p>b</p>", Categories="A > B"
         ),
-        product(14, "variation, virtual", Parent="id:12", SKU="ANY", **{"In stock?": "0"}),
+        product(14, "variation, virtual", Parent="id:12", SKU="ANY", Published="1.0", **{"In stock?": "0.0"}),
         product(15, "variation", "M", Parent="id:12", Published="0"),
         product(16, "variable", "S", SKU="D", Published="'-1"),
         product(17, "variation", "S", Parent="D"),

@@ -1,6 +1,7 @@
 """What the exports of shop platforms have in common: products with variants, sale prices, trees of categories."""
 
 import time
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ import polars as pl
 
 from retrieval.catalog.cells import distinct, list_cell, one_line, without_html
 from retrieval.catalog.feeds.rows import Feed, Row
-from retrieval.files.tables import plain_name
+from retrieval.files.tables import FALSE, plain_name
 from retrieval.files.times import seconds
 
 _RESERVED = ("item", "id", "title", "image", "language", "price", "in_stock", "url", "description")
@@ -80,7 +81,7 @@ def filled(fields: dict[str, str]) -> dict[str, str]:
 
 def field_name(name: str) -> str:
     """For an option or attribute that the shop named. A book's option `Title` must not replace the title."""
-    name = name.strip().lower()
+    name = unicodedata.normalize("NFKC", name).strip().lower()
     return f"option {name}" if name in _RESERVED else name
 
 
@@ -95,6 +96,14 @@ def prices(regular: str, sale: str, starts: str = "", ends: str = "") -> dict[st
     if (first is not None and now < first) or (last is not None and now >= last):
         return {"price": regular}
     return {"price": sale, "regular_price": regular}
+
+
+def is_off(cell: str) -> bool:
+    """For a flag or a quantity, however a spreadsheet has saved it. An empty cell is not off."""
+    try:
+        return float(cell.removeprefix("'").replace(",", ".")) <= 0
+    except ValueError:
+        return cell.lower() in FALSE
 
 
 def in_stock(available: bool) -> str:

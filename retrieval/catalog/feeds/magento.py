@@ -16,6 +16,7 @@ from retrieval.catalog.feeds.exports import (
     field_name,
     filled,
     in_stock,
+    is_off,
     prices,
 )
 from retrieval.catalog.feeds.rows import Feed
@@ -69,12 +70,12 @@ def _offer(sku: str, row: Record, options: dict[str, str], is_own_row: bool) -> 
     fields = _attributes(row) | {"id": sku}
     fields |= prices(row["price"], row["specialprice"], row["specialpricefromdate"], row["specialpricetodate"])
     if row["isinstock"]:
-        fields["in_stock"] = in_stock(row["isinstock"] != "0")
+        fields["in_stock"] = in_stock(not is_off(row["isinstock"]))
     return Offer(fields, options, _pictures(row) if is_own_row else ())
 
 
 def _enabled(row: Record) -> bool:
-    return row["productonline"].lower() not in ("0", "2", "disabled", "no")
+    return not is_off(row["productonline"]) and row["productonline"].lower() not in ("2", "2.0", "disabled")
 
 
 def _variations(row: Record) -> dict[str, dict[str, str]]:

@@ -16,6 +16,7 @@ from retrieval.catalog.feeds.exports import (
     feed_of,
     field_name,
     in_stock,
+    is_off,
 )
 from retrieval.catalog.feeds.rows import Feed
 
@@ -38,7 +39,7 @@ def read(records: Iterable[Record]) -> Feed:
 
 def _product(handle: str, rows: list[Record]) -> Product | None:
     head = next((row for row in rows if row["title"]), rows[0])
-    published = head.first("published", "publishedononlinestore").lower() not in ("false", "0")
+    published = not is_off(head.first("published", "publishedononlinestore"))
     if not published or head["status"].lower() in ("draft", "archived", "unlisted"):
         return None
     fields = _metafields(head) | {
@@ -52,7 +53,7 @@ def _product(handle: str, rows: list[Record]) -> Product | None:
     if gender := head["googleshoppinggender"]:
         fields["gender"] = gender
     variants = [row for row in rows if row.first("option1value", "variantsku", "sku", "variantprice", "price")]
-    ordered = sorted(rows, key=lambda row: int(row["imageposition"]) if row["imageposition"].isdecimal() else len(rows))
+    ordered = sorted(rows, key=lambda row: _position(row) or len(rows))
     pictures = [row.first("imagesrc", "productimageurl") for row in ordered]
     return Product(handle, head["title"], fields, pictures, [_offer(handle, head, row) for row in variants or [head]])
 
@@ -71,13 +72,18 @@ def _offer(handle: str, head: Record, row: Record) -> Offer:
     return Offer(fields, options, [row.first("variantimage", "variantimageurl")])
 
 
+def _position(row: Record) -> int | None:
+    position = row["imageposition"].removesuffix(".0")
+    return int(position) if position.isdecimal() else None
+
+
 def _stock(row: Record) -> str:
     policy = row.first("variantinventorypolicy", "continuesellingwhenoutofstock").lower()
     trackers = ("variantinventorytracker", "inventorytracker")
     if policy in ("continue", "true") or (row.headers.keys() & trackers and not row.first(*trackers)):
         return in_stock(True)
     quantity = row.first("variantinventoryqty", "inventoryquantity")  # absent for a shop with several locations
-    return in_stock(quantity[0] != "-" and bool(quantity.strip("0.,"))) if quantity else ""
+    return in_stock(not is_off(quantity)) if quantity else ""
 
 
 def _metafields(head: Record) -> dict[str, str]:

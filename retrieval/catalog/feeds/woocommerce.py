@@ -5,7 +5,17 @@ from collections.abc import Iterable, Iterator
 from itertools import count, takewhile
 
 from retrieval.catalog.cells import list_cell, picture_names, without_html
-from retrieval.catalog.feeds.exports import Offer, Product, Record, categories, feed_of, field_name, in_stock, prices
+from retrieval.catalog.feeds.exports import (
+    Offer,
+    Product,
+    Record,
+    categories,
+    feed_of,
+    field_name,
+    in_stock,
+    is_off,
+    prices,
+)
 from retrieval.catalog.feeds.rows import Feed
 
 
@@ -25,7 +35,7 @@ def _products(rows: list[Record]) -> Iterator[Product]:
         shown = _is_published(row) and row["visibilityincatalog"].lower() not in ("hidden", "catalog")
         if _is_variation(row) or not shown:
             continue
-        children = [child for name in (_sku(row), f"id:{row['id']}") if name for child in variations.get(name, ())]
+        children = [child for name in (_sku(row), f"id:{_number(row)}") if name for child in variations.get(name, ())]
         attributes = {field_name(name): value for name, value in _attributes(row).items()}
         fields = attributes | {
             "description": without_html(_text(row.first("description", "shortdescription")).replace("\\n", "\n")),
@@ -43,7 +53,7 @@ def _offer(row: Record, parent: Record) -> Offer:
     fields = prices(row["regularprice"], row["saleprice"], row["datesalepricestarts"], row["datesalepriceends"])
     fields |= {"id": _code(row), "barcode": row["gtinupceanorisbn"]}
     if stock := row["instock"] or parent["instock"]:
-        fields["in_stock"] = in_stock(stock.lower() not in ("0", "no", "false"))
+        fields["in_stock"] = in_stock(not is_off(stock))
     return Offer(fields) if row is parent else Offer(fields, _attributes(row), picture_names(row["images"]))
 
 
@@ -57,11 +67,15 @@ def _is_variation(row: Record) -> bool:
 
 
 def _is_published(row: Record) -> bool:
-    return _text(row["published"]).lower() in ("", "1", "true", "yes")  # 0 is private, and -1 a draft
+    return not is_off(row["published"])  # 0 is private, and -1 a draft
 
 
 def _code(row: Record) -> str:
-    return _sku(row) or row["id"] or row["name"]
+    return _sku(row) or _number(row) or row["name"]
+
+
+def _number(row: Record) -> str:
+    return row["id"].removesuffix(".0")
 
 
 def _sku(row: Record) -> str:
