@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def searched_weights(fields: Collection[str], named: Collection[str]) -> dict[st
     return {name: OTHER_WEIGHT for name in named if name not in CODES} | usual
 
 
-def title_weight(terms: int) -> float:
+def title_weight(terms: Any) -> Any:
     """BM25's, scaled so that it is 1 in a title of usual length."""
     return 1 / (1 + _LENGTH_EFFECT * (terms / _USUAL_LENGTH - 1))
 

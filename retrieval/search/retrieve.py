@@ -8,7 +8,7 @@ import numpy as np
 
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.matching import TextMatch, match_terms, match_text, terms_of
-from retrieval.catalog.text import STATED, code_of
+from retrieval.catalog.text import STATED, code_of, title_weight
 from retrieval.encoders.encoder import unit
 from retrieval.index.stores.contract import SCANNED_UP_TO, Scored, scored
 from retrieval.index.vectors import Vectors
@@ -22,6 +22,7 @@ _LIKE = 0.35  # pictures resemble each other far more than they do texts, so equ
 # An unwanted look counts against a picture from this quantile on, among so many of the nearest; and with this weight.
 _LOOK_QUANTILE, _LOOK_PEERS, _LOOK_WEIGHT = 0.4, 30, 1.5
 _CODE, _CODE_ITEMS = 2.0, 200  # what a code counts for, far above any other score; and the most items that have one
+_CODE_SHARE = 0.5
 _CODE_LIKE = re.compile(rb"(?=.*[a-z])(?=.*\d).{3,}|\d{5,}")
 _FEEDBACK = 0.8  # of the way from an ordinary picture to the best, for an item with all of its terms
 _SEED_TEXT = 0.5  # the text score's weight in choosing the items that give those terms
@@ -198,7 +199,8 @@ class Retrieval:
         if len(coded):
             by_item = np.zeros(len(catalog.alive))
             np.maximum.at(by_item, catalog.rows.variant_items[coded], _CODE * fit)
-            code = by_item[items]
+            sizes = catalog.text.stated.counts(items.astype(np.int32))  # of equals, the one that says least else
+            code = by_item[items] + (by_item[items] > 0) * _CODE_SHARE * title_weight(sizes)
         found = Candidates(items, choices.variants[best], choices.pictures[best], {"picture": visual})
         for name, part in {"text": self.text, "feedback": self.feedback}.items():
             if part is not None:

@@ -1,16 +1,17 @@
 """Large indexes and logs, grown from real features by perturbation. No picture or text of them is real."""
 
 import csv
-import json
 
 import numpy as np
 import polars as pl
 
 from retrieval import Index
+from retrieval.catalog.items import Item, Picture, Variant
 from retrieval.encoders.encoder import unit
 from retrieval.index.features import content_key
 from retrieval.index.folder import IndexFolder
-from retrieval.index.publishing import publish, write_generation
+from retrieval.index.publishing import make_live, pair
+from retrieval.index.versions import Draft, Notes
 
 SPREAD = 0.35  # a grown feature has a cosine of about 0.95 to the real one
 
@@ -72,15 +73,16 @@ def index_of(space, count):
     at = space.kept / f"grown-index-{count}"
     folder = IndexFolder.create(at)
     if not folder.manifest().history:
-        model, features, like = real(space)
+        model, features, _ = real(space)
         names = [f"{row:08}.jpg" for row in range(count)]
         keys = [content_key(name.encode()) for name in names]
         parents = grow(folder.picture_features(model.backbone), keys, features).tolist()
-        rows = [[json.dumps(cells(*both))] for both in enumerate(parents)]
-        table = pl.concat(
-            [like.clear(), pl.DataFrame({"id": names, "key": keys, "stamp": "", "rows": rows})], how="diagonal"
-        )
-        publish(write_generation(folder, table, model, str(at), None, None))
+        items = [
+            Item(name, None, None, (Variant(cells(row, parent)),), (Picture(name, key),), named=False)
+            for row, (name, key, parent) in enumerate(zip(names, keys, parents, strict=True))
+        ]
+        (draft := Draft(items, False, (), Notes())).write(folder)
+        make_live(pair(folder, draft.name, model, str(at), None), folder.manifest())
     return at
 
 

@@ -120,6 +120,7 @@ def test_each_export_of_one_shop_gives_its_items(data, tiny, tmp_path, export):
 def test_the_reported_catalogue(data, tiny, tmp_path):
     (tmp_path / "p").mkdir()
     others = pl.read_csv(data / "fashion/catalog.csv").head(300).select("image", "title")
+    others = others.filter(~pl.col("title").str.contains("SHN-3017D|NB6027"))  # random weights would choose among them
     table = pl.concat([pl.read_csv(data / "reported/catalog.csv"), others], how="diagonal").unique(
         "image", keep="first"
     )
