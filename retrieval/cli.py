@@ -1,5 +1,6 @@
 """The `clicksight` command. Each package holds its own commands; they are named here and imported on use."""
 
+import gc
 import io
 import logging
 import os
@@ -56,6 +57,7 @@ for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # cron's locale may be ASCII
+    gc.set_threshold(100_000)  # a catalogue is millions of small objects, and none is in a cycle
     log, handler = logging.getLogger("clicksight"), logging.StreamHandler()
     log.addHandler(handler)
     log.propagate = False  # open_clip gives the root logger a handler of its own

@@ -58,9 +58,9 @@ class Multimap:
         """The keys from `first` to `last`, and their values."""
         found = []
         for level in self.levels:
-            ends = np.array([first, last], level[0].dtype)  # a Python number would have every key converted
-            span = slice(level[0].searchsorted(ends[0]), level[0].searchsorted(ends[1], "right"))
-            found.append(tuple(column[span] for column in level))
+            keys, kind = level[0], level[0].dtype.type  # a Python number would have every key converted
+            span = slice(keys.searchsorted(kind(first)), keys.searchsorted(kind(last), "right"))
+            found.append(tuple([column[span] for column in level]))
         return found[0] if len(found) == 1 else tuple(map(np.concatenate, zip(*found, strict=True)))
 
     def get(self, key: Any) -> tuple[np.ndarray, ...]:
@@ -85,6 +85,23 @@ def spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     sizes = ends - starts
     own = np.repeat(np.arange(len(sizes)), sizes)
     return own, np.arange(len(own)) + (starts - sizes.cumsum() + sizes)[own]
+
+
+def distinct(*arrays: np.ndarray) -> np.ndarray:
+    """Ascending. For some hundreds of numbers, sorting is several times as fast as numpy's `unique`, which hashes."""
+    values = np.sort(np.concatenate(arrays))
+    return values.compress(run_starts(values))
+
+
+def run_starts(values: np.ndarray) -> np.ndarray:
+    """A mask of the values that differ from the one before."""
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def is_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return ascending.searchsorted(values, "right") > ascending.searchsorted(values)
 
 
 def columns_of(rows: Sequence[tuple[Any, ...]], *types: Any) -> list[np.ndarray]:

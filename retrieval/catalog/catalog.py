@@ -55,6 +55,10 @@ class Rows:
     def with_text(self) -> int:
         return int(np.count_nonzero(self.has_text))
 
+    @cached_property
+    def one_picture_each(self) -> bool:
+        return np.array_equal(self.picture_items, np.arange(len(self.identities)))
+
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in Rows.__annotations__}
@@ -145,6 +149,14 @@ class Catalog:
         return (
             variants if len(variants) == len(self.alive) else self.mask_of(self.rows.variant_items.compress(variants))
         )
+
+    def variants_in(self, items: np.ndarray) -> np.ndarray:
+        """From a mask of items to one of their variants."""
+        return items if self.rows.sizes[0] == self.rows.sizes[1] else items[self.rows.variant_items]
+
+    def pictures_in(self, items: np.ndarray) -> np.ndarray:
+        """From a mask of items to one of their pictures."""
+        return items if self.rows.one_picture_each else items[self.rows.picture_items]
 
     def column(self, name: str) -> Column:
         if name not in self.loaded:

@@ -13,7 +13,7 @@ def value_counts(
     """The commonest values among the variants in this mask, each with its number of items."""
     column, rows = catalog.column(field), catalog.rows
     distinct, codes = column.coded
-    entries = np.flatnonzero(variants[column.variants] & column.counted)
+    entries = column.counted_in(variants)
     codes = codes[entries]
     if rows.sizes[1] > rows.sizes[0]:  # an item counts once, however many of its variants have the value
         pairs = np.sort(rows.variant_items[column.variants[entries]].astype(np.int64) << 32 | codes)
@@ -41,7 +41,7 @@ def extent(catalog: Catalog, field: str) -> tuple[str, str] | None:
 def sorted_variants(catalog: Catalog, field: str, descending: bool, variants: np.ndarray) -> np.ndarray:
     """For each item in this mask of variants, the variant that comes first; in order, those without a value last."""
     kind, column = catalog.schema.fields[field], catalog.column(field)
-    entries = np.flatnonzero(variants[column.variants] & column.counted)
+    entries = column.counted_in(variants)
     if kind.notation:
         require_numbers(field, kind)
     values = column.numbers[entries]

@@ -105,6 +105,25 @@ class Column:
         )
         return Column(variants, keys, numbers, counted, then(self.load_spellings, fresh.load_spellings()))
 
+    def having(self, entries: np.ndarray, variants: int) -> np.ndarray:
+        """From a mask of entries to one of their variants."""
+        if self._is_plain and len(entries) == variants:
+            return entries
+        mask = np.zeros(variants, bool)
+        mask[self.variants.compress(entries)] = True
+        return mask
+
+    def counted_in(self, variants: np.ndarray) -> np.ndarray:
+        """The entries that count, of the variants in this mask."""
+        if self._is_plain and len(self.variants) == len(variants):
+            return np.flatnonzero(variants)
+        return np.flatnonzero(variants[self.variants] & self.counted)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether entries and variants are the same rows."""
+        return bool(self.counted.all()) and np.array_equal(self.variants, np.arange(len(self.variants)))
+
     @cached_property
     def coded(self) -> tuple[np.ndarray, np.ndarray]:
         """The distinct keys, and each entry's place among them."""

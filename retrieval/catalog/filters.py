@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -59,23 +60,17 @@ def require_field(name: str, fields: Collection[str], purpose: str) -> None:
 
 def passing_variants(catalog: Catalog, conditions: Iterable[Condition]) -> np.ndarray:
     """A mask. Of a field's values, one must be wanted, none left out, and one within all bounds."""
-    passing, conditions = catalog.alive[catalog.rows.variant_items], list(conditions)
+    passing, conditions = catalog.variants_in(catalog.alive).copy(), list(conditions)
     for field in {condition.field for condition in conditions}:
         kind, column = catalog.schema.fields[field], catalog.column(field)
         own = [condition for condition in conditions if condition.field == field]
         if wanted := [_equal(kind, column, c.value) for c in own if c.operator == "="]:
-            passing &= _having(column, np.logical_or.reduce(wanted), len(passing))
+            passing &= column.having(reduce(operator.or_, wanted), len(passing))
         if unwanted := [_equal(kind, column, c.value) for c in own if c.operator == "!="]:
-            passing &= ~_having(column, np.logical_or.reduce(unwanted), len(passing))
+            passing &= ~column.having(reduce(operator.or_, unwanted), len(passing))
         if bounds := [_within(kind, column, c) for c in own if c.operator in _BOUNDS]:
-            passing &= _having(column, np.logical_and.reduce(bounds), len(passing))
+            passing &= column.having(reduce(operator.and_, bounds), len(passing))
     return passing
-
-
-def _having(column: Column, entries: np.ndarray, variants: int) -> np.ndarray:
-    mask = np.zeros(variants, bool)
-    mask[column.variants.compress(entries)] = True
-    return mask
 
 
 def _equal(kind: FieldType, column: Column, value: str) -> np.ndarray:

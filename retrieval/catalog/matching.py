@@ -38,7 +38,7 @@ class TextMatch:
         A description counts for a word that descriptions have, like "waterproof", but not for one that says what
         other items are: a shirt to wear under a jacket is no jacket.
         """
-        shares, total = np.zeros_like(self.scores), sum(term.rarity for term in self.terms)
+        shares, total = np.zeros(len(self.scores), np.float32), sum(term.rarity for term in self.terms)
         for term in self.terms:
             items, stated = term.postings.items, term.postings.weights >= STATED
             shares[items[stated] if np.count_nonzero(stated) >= _SAYING * len(items) else items] += term.rarity / total

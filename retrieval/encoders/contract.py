@@ -64,6 +64,8 @@ class Encoder(ABC):
 
     def is_truncated(self, text: str) -> bool:
         """Whether only the start of this text is read."""
+        if text.isascii() and all(len(text) < how.context - 2 for how in self.backbone.tokenising.values()):
+            return False  # a token is at least a character
         return self.tokenizers[self.tower_for(text)].is_truncated(text)
 
     @cached_property

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from retrieval.catalog.arrays import distinct
 from retrieval.index.generation import Generation
 from retrieval.index.segments import vectors_of
 from retrieval.index.stores.contract import Batch, Scored, Segment, SegmentMissing, scored
@@ -66,7 +67,7 @@ class Vectors:
 
     def of_points(self, points: np.ndarray) -> np.ndarray:
         """[points, width]."""
-        batches = self._ask(lambda segment: segment.vectors(np.unique(points)))
+        batches = self._ask(lambda segment: segment.vectors(distinct(points)))
         found = {int(n): v for batch in batches for n, v in zip(*batch, strict=True)}
         return np.array([found[point] for point in points.tolist()], np.float32).reshape(-1, self.model.width)
 

@@ -61,7 +61,7 @@ class QueryEncoder:
         texts, futures = zip(*(self._waiting.get() for _ in range(count)), strict=True)
         try:
             for future, feature in zip(futures, self.encoder.texts(texts), strict=True):
-                future.set_result(feature.copy())
+                future.set_result(feature.astype(np.float16).astype(np.float32))  # as a stored one would be
         except Exception as error:
             with self._asking:
                 for text, future in zip(texts, futures, strict=True):

@@ -33,7 +33,7 @@ def find_cutoff(retrieval: Retrieval, candidates: Candidates) -> Cutoff:
     """From the first candidates, unfiltered."""
     catalog, scores = retrieval.catalog, candidates.scores
     coverage, top = retrieval.coverage, np.argsort(-scores)[:_TOP]
-    sure, contrary = (coverage > 0.999) & (not retrieval.by_picture), _contrary(retrieval)
+    sure, contrary = retrieval.has_every_term.copy(), _contrary(retrieval)
     confidence = None if retrieval.by_picture else _by_looks(retrieval, candidates.pictures[top])
     if len(coded := catalog.rows.variant_items[retrieval.codes[0]]):
         sure[coded] = True

@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from retrieval.catalog.arrays import is_among
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.facets import sorted_variants, value_counts
 from retrieval.catalog.filters import Condition, passing_variants
-from retrieval.catalog.items import Picture
+from retrieval.catalog.items import Item, Picture
 from retrieval.search.rank import Ranker
 from retrieval.search.requests import Count, ExplainedHit, Hit
 from retrieval.search.retrieve import Candidates
@@ -22,11 +23,10 @@ def hits_of(
     hits: list[Hit] = []
     owners = catalog.rows.variant_items
     variants = (page.variants - owners.searchsorted(page.items.astype(owners.dtype))).tolist()
-    is_match = (matches.searchsorted(page.items, "right") > matches.searchsorted(page.items)).tolist()
-    for place, (row, picture, score) in enumerate(
-        zip(page.items.tolist(), pictures_of(catalog, page), page.scores.tolist(), strict=True)
+    is_match, items = is_among(page.items, matches).tolist(), list(map(catalog.item, page.items.tolist()))
+    for place, (item, picture, score) in enumerate(
+        zip(items, pictures_of(catalog, page, items), page.scores.tolist(), strict=True)
     ):
-        item = catalog.item(row)
         cells = sorted(item.variants[variants[place]].fields.items())
         fields = {name: cell for name, cell in cells if public is None or name in public}
         shown = (picture.id if picture else None, score, item.title, fields, item.id, is_match[place])
@@ -35,13 +35,12 @@ def hits_of(
     return hits
 
 
-def pictures_of(catalog: Catalog, page: Candidates) -> list[Picture | None]:
+def pictures_of(catalog: Catalog, page: Candidates, items: Sequence[Item] = ()) -> list[Picture | None]:
+    """`items` are the page's, if they have been read already."""
     owners = catalog.rows.picture_items
     places = (page.pictures - owners.searchsorted(page.items.astype(owners.dtype))).tolist()
-    return [
-        [own for own in catalog.item(row).pictures if own.key][place] if picture >= 0 else None
-        for row, picture, place in zip(page.items.tolist(), page.pictures.tolist(), places, strict=True)
-    ]
+    shown = zip(items or map(catalog.item, page.items.tolist()), page.pictures.tolist(), places, strict=True)
+    return [[own for own in item.pictures if own.key][place] if row >= 0 else None for item, row, place in shown]
 
 
 def in_order(ranker: Ranker, matching: np.ndarray, sort: str, end: int) -> Candidates:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from retrieval.catalog.arrays import distinct, is_among
 from retrieval.search.matches import Cutoff, find_cutoff
 from retrieval.search.requests import MOST_HITS
 from retrieval.search.retrieve import Candidates, Retrieval, best_of
@@ -63,11 +64,11 @@ class Ranker:
 
     def _browsed(self, size: int) -> Candidates:
         allowed = self.retrieval.catalog.items_with(self.passing)
-        items = np.union1d(np.flatnonzero(allowed)[: size + len(self._steered)], self._steered[allowed[self._steered]])
+        items = distinct(np.flatnonzero(allowed)[: size + len(self._steered)], self._steered[allowed[self._steered]])
         return self.retrieval.assess(items, self.passing)
 
     def _matches(self, found: Candidates, cutoff: Cutoff) -> np.ndarray:
-        return found.items[cutoff.admits(found) | np.isin(found.items, list(self.steering.pins))]
+        return found.items[cutoff.admits(found) | is_among(found.items, np.sort(list(self.steering.pins)))]
 
     def _settle(
         self, settled: Candidates | None, found: Candidates, size: int, matches: np.ndarray, confidence: float | None
@@ -77,11 +78,11 @@ class Ranker:
         is_match[matches] = True
         if np.count_nonzero(is_match[found.items]) < size:  # all matches come before any other item
             passing = matches[retrieval.catalog.items_with(self.passing)[matches]]
-            if len(lacking := np.setdiff1d(passing, found.items, assume_unique=True)):
-                found = retrieval.assess(np.union1d(found.items, best_of(lacking, retrieval.read, size)), self.passing)
+            if len(lacking := passing[~is_among(passing, found.items)]):
+                found = retrieval.assess(distinct(found.items, best_of(lacking, retrieval.read, size)), self.passing)
         spread = max(float(found.scores.max(initial=0)) - retrieval.ordinary, 1e-3)
-        if not (retrieval.by_picture or retrieval.is_known):
-            found = _exact_first(found, retrieval.coverage > 0.999)
+        if not retrieval.is_known:
+            found = _exact_first(found, retrieval.has_every_term)
         found = found.adding("rules", spread * self.steering.lift(found.items))
         found, exhausted = _ordered(found, is_match[found.items]), len(found.items) < size
         if settled is None:

@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from retrieval.catalog.arrays import distinct, is_among, run_starts
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.matching import TextMatch, match_terms, match_text, terms_of
 from retrieval.catalog.text import STATED, code_of, title_weight
@@ -71,10 +72,13 @@ class Retrieval:
         self.wordings: list[TextMatch] = [match_text(catalog, text) for text in (query.text, *query.synonyms)]
         self.own = reduce(np.maximum, (wording.scores for wording in self.wordings))
         self.links = self.model.linked(query.text) if self.trust and self.model.mix.links else {}
-        self.text = text_score(
-            self.own, match_terms(catalog, self.links) if self.links else 0, self.trust, self.model.mix
-        )
-        self.text *= 0.5 if self.by_picture else 1
+        self.has_words = bool(self.wordings[0].terms or query.synonyms or self.links)
+        self.text = self.own
+        if self.has_words:
+            self.text = text_score(
+                self.own, match_terms(catalog, self.links) if self.links else 0, self.trust, self.model.mix
+            )
+            self.text *= 0.5 if self.by_picture else 1
         self._nearest: dict[int, Scored] = {}
         self._scored = scored([])  # all points so far, ascending
 
@@ -82,17 +86,17 @@ class Retrieval:
     def wanted(self) -> np.ndarray:
         """A mask of the variants that the query does not rule out."""
         catalog, rows = self.catalog, self.catalog.rows
-        wanted = catalog.alive[rows.variant_items]
+        wanted = catalog.variants_in(catalog.alive)
         for phrase in self.query.without:
             having, terms = wanted.copy(), terms_of(catalog, phrase)
             for term in terms:
                 items, own = np.zeros(len(catalog.alive), bool), self.options(term.ids)
                 items[term.postings.items[term.postings.weights >= STATED]] = True
                 items[rows.variant_items[own]] = False  # where variants differ, only those that have it go
-                stated = items[rows.variant_items]
+                stated = catalog.variants_in(items)
                 stated[own] = True
                 having &= stated
-            wanted &= ~having if terms else True
+            wanted = wanted & ~having if terms else wanted
         return wanted
 
     @cached_property
@@ -107,7 +111,7 @@ class Retrieval:
                 variants, fit = self.catalog.text.variants_with_code(code, partial=is_code)
                 if code.isalpha() and self.own.any():
                     continue  # an id such as "black-shoes" is only words
-                if 0 < len(np.unique(owners[variants])) <= _CODE_ITEMS:
+                if 0 < len(distinct(owners[variants])) <= _CODE_ITEMS:
                     return variants, fit
         return np.zeros(0, np.int32), np.zeros(0)
 
@@ -118,6 +122,11 @@ class Retrieval:
         if len(coded) and len(self.query.text.split()) == 1:
             return [coded[fit == fit.max()]]
         return [self.options(term.ids) for term in self.wordings[0].terms]
+
+    @cached_property
+    def has_every_term(self) -> np.ndarray:
+        """A mask of items. Beside a picture, the words are only half of what is asked."""
+        return self.coverage > 0.999 if self.has_words and not self.by_picture else np.zeros(len(self.own), bool)
 
     @cached_property
     def is_known(self) -> bool:
@@ -140,7 +149,13 @@ class Retrieval:
     def feedback(self) -> np.ndarray | None:
         """For each item. Those that have every term of a specific query get it all, so they stay first."""
         catalog, rows = self.catalog, self.catalog.rows
-        if self.vector is None or self.by_picture or rows.with_text < 5 * SEEDS or len(self.codes[0]):
+        if (
+            self.vector is None
+            or self.by_picture
+            or not self.has_words
+            or rows.with_text < 5 * SEEDS
+            or len(self.codes[0])
+        ):
             return None
         points, visual = self.nearest(LEAST_DEPTH)
         places, pictures = catalog.points.join(points)
@@ -174,8 +189,8 @@ class Retrieval:
         catalog, depth = self.catalog, max(LEAST_DEPTH, 2 * count)
         allowed = catalog.items_with(passing)
         seen = self._by_looks(count, depth, allowed)
-        read = best_of(np.flatnonzero((self.read > 0) & allowed), self.read, depth)
-        items = np.unique(np.concatenate([seen, read, catalog.rows.variant_items[self.codes[0]], extra]))
+        read = best_of(np.flatnonzero((self.read > 0) & allowed), self.read, depth) if self.has_words else seen
+        items = distinct(seen, read, catalog.rows.variant_items[self.codes[0]], extra)
         items = items[allowed[items]]
         if len(seen) < count:  # the rest have no picture
             items = np.union1d(items, np.flatnonzero(allowed)[: count + len(items)])
@@ -190,7 +205,7 @@ class Retrieval:
         if self.vector is not None:
             scores[shown] = self._scores(catalog.rows.picture_points[choices.pictures[shown]])
         order = np.lexsort((-scores, choices.places))  # NaN goes last
-        best = order[np.diff(choices.places[order], prepend=-1) > 0]
+        best = order[run_starts(choices.places[order])]
         visual = scores[best]
         if not shown.all():
             highest = float(self._scored[1].max(initial=self.ordinary))
@@ -230,12 +245,12 @@ class Retrieval:
             points, _ = (
                 self.nearest(k) if among is None else self._remember(self.vectors.nearest(self.vector, k, among))
             )
-            items = np.unique(catalog.rows.picture_items[catalog.points.join(points)[1]])
+            items = distinct(catalog.rows.picture_items[catalog.points.join(points)[1]])
             items = items[allowed[items]]
             if len(items) >= count or len(points) < k:
                 return items
             if among is None:
-                passing = allowed[catalog.rows.picture_items]
+                passing = catalog.pictures_in(allowed)
                 needed = int(1.2 * k * count / max(len(items), 1))
                 if np.count_nonzero(passing) <= SCANNED_UP_TO or needed > max(_MOST_OVERFETCHED, 4 * depth):
                     among, k = catalog.rows.picture_points.compress(passing), depth
@@ -248,14 +263,16 @@ class Retrieval:
 
     def _scores(self, points: np.ndarray) -> np.ndarray:
         assert self.vector is not None
-        self._remember(self.vectors.scores(self.vector, np.setdiff1d(points, self._scored[0])))
+        self._remember(self.vectors.scores(self.vector, distinct(points[~is_among(points, self._scored[0])])))
         known, scores = self._scored
         return scores[known.searchsorted(points).clip(max=len(known) - 1)]
 
     def _remember(self, found: Scored) -> Scored:
         if len(found[0]):
-            points, first = np.unique(np.concatenate([self._scored[0], found[0]]), return_index=True)
-            self._scored = points, np.concatenate([self._scored[1], found[1]])[first]
+            points, scores = map(np.concatenate, zip(self._scored, found, strict=True))
+            order = np.argsort(points, stable=True)
+            order = order[run_starts(points[order])]
+            self._scored = points[order], scores[order]
         return found
 
     def _query_vector(self, features: np.ndarray, like: np.ndarray | None) -> np.ndarray | None:

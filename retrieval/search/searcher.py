@@ -6,6 +6,7 @@ understand -> retrieve -> rank, with the owner's rules -> page
 import copy
 import threading
 from collections.abc import Callable, Sequence
+from heapq import nlargest
 
 import numpy as np
 from cachetools import LRUCache
@@ -17,6 +18,7 @@ from retrieval.catalog.items import Picture, point_of
 from retrieval.catalog.matching import languages_of
 from retrieval.encoders.encoder import CpuEncoder
 from retrieval.errors import InputError, NotIndexed
+from retrieval.index.features import content_key
 from retrieval.index.generation import Generation
 from retrieval.index.vectors import Vectors
 from retrieval.model.model import Model
@@ -33,6 +35,7 @@ from retrieval.search.understand.spelling import Vocabulary
 
 _REMEMBERED_HITS, _REMEMBERED_BYTES = 100_000, 64 << 20
 _COLLAPSED_MATCHES = 200  # that are looked through for copies, so that `total` is the same on their pages
+_POPULAR = 5000  # queries
 _UNSURE = 0.1  # the most confidence in an answer without a match
 
 
@@ -103,7 +106,12 @@ class Searcher:
         return found[self.catalog.items_with(ranker.passing)[found]]
 
     def warm(self) -> None:
-        """Load the words for spelling and completion, which are otherwise loaded on first use."""
+        """Load the words for spelling and completion, and the stored features of the most popular queries."""
+        popular, store = self.model.popular_queries, self.generation.folder.text_features(self.model.backbone)
+        texts = nlargest(_POPULAR, popular, popular.__getitem__)
+        keys = np.array([content_key(text.encode()) for text in texts], object)
+        stored = np.flatnonzero(~store.missing(keys.tolist()))
+        self.queries.remember([texts[row] for row in stored], store.get(keys[stored].tolist()))
         self._vocabulary.warm()
         self.suggest("a")
 
@@ -137,7 +145,7 @@ class Searcher:
         ranker = self._ranker(query, where, self.feature_of(request.like) if request.like else request.upload)
         key = (query, frozenset(where), request.like) if request.upload is None else None
         ranking = self._ranking(ranker, key, 0)
-        matching = catalog.mask_of(ranking.matches)[catalog.rows.variant_items] & ranker.wanted
+        matching = catalog.variants_in(catalog.mask_of(ranking.matches)) & ranker.wanted
         total = int(np.count_nonzero(catalog.items_with(matching & ranker.passing)))
         listed = total if request.matches or request.sort else int(np.count_nonzero(catalog.items_with(ranker.passing)))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retrieval.catalog.arrays import spans
+from retrieval.catalog.arrays import run_starts, spans
 from retrieval.catalog.catalog import Catalog
 
 
@@ -29,7 +29,7 @@ def choose_variants(catalog: Catalog, items: np.ndarray, passing: np.ndarray, na
     variants = variants.astype(np.int32)
     own, pairs = spans(rows.shown_variants.searchsorted(variants), rows.shown_variants.searchsorted(variants, "right"))
     entries = [(places[own], variants[own], rows.shown_pictures[pairs])]
-    first = np.flatnonzero(np.diff(places, prepend=-1))
+    first = np.flatnonzero(run_starts(places))
     if rows.sizes[1] > rows.sizes[0] or rows.sizes[2] != len(rows.shown_pictures):
         sizes = rows.variant_items.searchsorted(items, "right") - rows.variant_items.searchsorted(items)
         whole = np.flatnonzero(np.bincount(places, minlength=len(items)) == sizes)
@@ -49,7 +49,7 @@ def most_named(
     if len(variants) == len(items):
         return places, variants
     votes = np.where(passing[variants], sum((np.isin(variants, own) for own in named if len(own)), 0), -1)
-    chosen = votes == np.maximum.reduceat(votes, np.flatnonzero(np.diff(places, prepend=-1)))[places]
+    chosen = votes == np.maximum.reduceat(votes, np.flatnonzero(run_starts(places)))[places]
     return places[chosen], variants[chosen]
 
 

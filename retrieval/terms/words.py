@@ -3,7 +3,10 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from importlib import util
 from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import regex
@@ -73,8 +76,7 @@ def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
 
 @cache
 def stop_words(language: str) -> frozenset[str]:
-    from bm25s import stopwords
-
+    stopwords = _stop_word_lists()
     if language == "en":
         return frozenset(stopwords.STOPWORDS_EN_PLUS) - _VISIBLE
     if language == "ja":
@@ -82,6 +84,17 @@ def stop_words(language: str) -> frozenset[str]:
     return frozenset(
         word.casefold() for word in getattr(stopwords, f"STOPWORDS_{LANGUAGES.get(language, '').upper()}", ())
     )
+
+
+@cache
+def _stop_word_lists() -> ModuleType:
+    """bm25s's, loaded without the rest of it, which takes longer to import than a search takes."""
+    package = util.find_spec("bm25s")
+    assert package and package.origin
+    spec = util.spec_from_file_location("stopwords", Path(package.origin).with_name("stopwords.py"))
+    assert spec and spec.loader
+    spec.loader.exec_module(module := util.module_from_spec(spec))
+    return module
 
 
 @cache

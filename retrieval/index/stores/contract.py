@@ -3,8 +3,8 @@
 It knows nothing of items or fields, so a new price never touches it. A filter arrives as the points that pass.
 """
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -51,6 +51,11 @@ class Store(Protocol):
     def delete(self, names: Iterable[str]) -> None: ...
 
 
-def scored(hits: Iterable[tuple[object, float]]) -> Scored:
-    table = np.array(list(hits), [("point", np.int64), ("score", np.float32)])
-    return table["point"], table["score"]
+def scored(hits: Sequence[Any]) -> Scored:
+    """From Qdrant's points, which have an `id` and a `score`."""
+    return np.array([hit.id for hit in hits], np.int64), np.array([hit.score for hit in hits], np.float32)
+
+
+def graph_effort(points: int) -> int:
+    """Qdrant's ef_construct. Half of its default keeps the recall up to some hundred thousand points."""
+    return 48 if points < 300_000 else 72

@@ -24,6 +24,7 @@ from retrieval.index.stores.contract import (
     Batch,
     Scored,
     SegmentMissing,
+    graph_effort,
     scored,
 )
 
@@ -92,7 +93,9 @@ def _config(dimensions: int, count: int) -> edge.EdgeConfig:
         int8 = edge.ScalarQuantizationConfig(edge.ScalarType.Int8, memory=edge.Memory.Cached)
     return edge.EdgeConfig(
         vectors={PICTURE: vectors},
-        hnsw_config=edge.HnswIndexConfig(16, 100, full_scan_threshold=SCANNED_UP_TO * dimensions // 512),  # kB
+        hnsw_config=edge.HnswIndexConfig(
+            16, graph_effort(count), full_scan_threshold=SCANNED_UP_TO * dimensions // 512
+        ),  # kB
         quantization_config=int8,
         optimizers=edge.EdgeOptimizersConfig(
             default_segment_number=1, max_segment_size=20_000_000, indexing_threshold=1
@@ -146,7 +149,7 @@ class _Shard:
     def _query(self, query: np.ndarray, k: int, among: np.ndarray | None, params: edge.SearchParams) -> Scored:
         where = None if among is None else edge.Filter(must=[edge.HasIdCondition(set(among.tolist()))])
         request = edge.QueryRequest(k, query=edge.Query.Nearest(query.tolist(), PICTURE), filter=where, params=params)
-        return scored((point.id, point.score) for point in self._shard.query(request))
+        return scored(self._shard.query(request))
 
 
 def _link(source: str, target: str) -> None:

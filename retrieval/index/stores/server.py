@@ -23,6 +23,7 @@ from retrieval.index.stores.contract import (
     Batch,
     Scored,
     SegmentMissing,
+    graph_effort,
     scored,
 )
 from retrieval.progress import log
@@ -119,7 +120,9 @@ class ServerStore:
         self._client.create_collection(
             collection,
             {PICTURE: models.VectorParams(size=dimensions, distance=models.Distance.DOT, on_disk=large, datatype=half)},
-            hnsw_config=models.HnswConfigDiff(full_scan_threshold=SCANNED_UP_TO * dimensions // 512),  # kB
+            hnsw_config=models.HnswConfigDiff(
+                ef_construct=graph_effort(count), full_scan_threshold=SCANNED_UP_TO * dimensions // 512
+            ),  # kB
             shard_number=count_from("CLICKSIGHT_QDRANT_SHARDS") or needed,
             replication_factor=replicas,
             write_consistency_factor=replicas,  # a search may go to any replica
@@ -188,7 +191,7 @@ class _Collection:
             for where in filters
         ]
         found = sorted((point for answer in answers for point in answer.points), key=lambda point: -point.score)
-        return scored((point.id, point.score) for point in found[:k])
+        return scored(found[:k])
 
     def _read(self, request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         with _talking_to(self._url):
