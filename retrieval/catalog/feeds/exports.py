@@ -10,8 +10,8 @@ import polars as pl
 from retrieval.catalog.cells import distinct, list_cell, one_line, without_html
 from retrieval.catalog.feeds.rows import Feed, Row
 from retrieval.files.tables import plain_name
-from retrieval.files.values import FALSE
 from retrieval.files.times import seconds
+from retrieval.files.values import FALSE
 
 _RESERVED = ("item", "id", "title", "image", "language", "price", "in_stock", "url", "description")
 _DAY = 86_400
