@@ -212,7 +212,7 @@ def test_other_names_for_columns_can_be_given_and_a_wrong_one_is_refused(run, fi
     assert run(*command, *named, "clicked=Gewählt")[1]["clicks"] == 1
     assert "'Gewahlt'" in run(*command, *named, "clicked=Gewahlt")[2]
     catalog = file("Bild,title,Titel\n000,internal,Roter Ball\n", "catalog.csv")
-    index.update(catalog=catalog, columns={"image": "Bild", "title": "Titel"})
+    index.update(catalog=catalog, columns={"image": "Bild", "title": "Titel"}, force=True)
     assert index.update().generation == 2  # they are remembered
     (hit,) = index.search("a", where={"own title": "internal"})
     assert (hit.id, hit.title) == ("000.png", "Roter Ball")
