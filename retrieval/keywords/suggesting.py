@@ -123,6 +123,7 @@ class Keywords:
                     least = blend.thresholds.get(languages[row], blend.new_threshold)
                 if picture := seen[row]:
                     logits = with_picture(logits, picture.tagger.standing_out(picture.feature, vocabulary), vocabulary)
+                assert logits is not None
                 yield languages[row], np.exp(-np.logaddexp(0, -logits)), least
 
     def seeing(self, searcher: Searcher, feature: np.ndarray) -> Seen:
