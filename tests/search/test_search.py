@@ -44,7 +44,8 @@ def test_json_hits_and_filters(run, built):
             "score": 0,
             "match": False,
             "title": "Borealis red circle KX-4",
-            "fields": {"id": "sku4", "colour": "red", "shape": "circle", "brand": "borealis"},
+            "fields": {"id": "sku4", "colour": "red", "shape": "circle", "brand": "borealis"}
+            | {"width": "48", "height": "48", "orientation": "square"},
         }
     ]
     assert len(built.search("ball", 1000, where={"colour": ["red", "blue"], "shape": "circle"})) == 24
@@ -82,7 +83,7 @@ def test_pictures_without_titles_are_not_buried(trained, index, shop, tmp_path):
         .with_columns(title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title"))
     )
     half.write_csv(tmp_path / "half.csv")
-    index.update(catalog=tmp_path / "half.csv", model=trained[2])
+    index.update(catalog=tmp_path / "half.csv", model=trained[2], force=True)
     hits = [hit for colour in ("red", "green", "blue", "black") for hit in index.search(f"{colour} ball", 8)]
     assert 0.3 < np.mean([hit.title is None for hit in hits]) < 0.7
 
@@ -208,7 +209,7 @@ def test_validation_scores_untitled_pictures_as_search_does(trained, index, shop
     pl.read_csv(shop.catalog).select("image", "title").with_columns(
         title=pl.when(pl.int_range(pl.len()) % 2 == 0).then("title")
     ).write_csv(tmp_path / "half.csv")
-    index.update(catalog=tmp_path / "half.csv", model=trained[2])
+    index.update(catalog=tmp_path / "half.csv", model=trained[2], force=True)
     generation = index.searcher().generation
     examples = gather(generation, shop.log)
     material = load_data(generation, generation.model.backbone, examples, *split_examples(examples, ("query",)))
