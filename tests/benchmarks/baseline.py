@@ -50,7 +50,7 @@ class Baseline:
         return max(32 / sum(timed(self.text.run, None, {"x": ids}) for ids in own) for own in batches)
 
 
-def timed(function, *arguments):
+def timed(function, *arguments, **options):
     started = time.perf_counter()
-    function(*arguments)
+    function(*arguments, **options)
     return time.perf_counter() - started

@@ -6,11 +6,9 @@ import numpy as np
 import polars as pl
 from sklearn.linear_model import LogisticRegression
 
-from retrieval.catalog.folders import stamp
+from retrieval import Index
 from retrieval.encoders.backbones import find_backbone
 from retrieval.encoders.encoder import CpuEncoder
-from retrieval.index.features import FeatureStore
-from retrieval.index.ingest import ingest
 from retrieval.search.confidence import CALIBRATION, chance_of
 from retrieval.terms.words import terms, words_of
 from tests.benchmarks.workspace import main, show
@@ -21,10 +19,9 @@ PICTURES, TEXTS = 1000, 60
 def collection(space, encoder, folder, table, column):
     """Features, texts that they answer (whole ones, and common single words), and each picture's terms."""
     table = table.filter(pl.col("image").is_in(table["image"].unique().sort().head(PICTURES).implode()))
-    names, root, backbone = table["image"].unique().sort(), space.data / folder, encoder.backbone
-    files = pl.DataFrame({"id": names, "stamp": [stamp((root / name).stat()) for name in names], "key": None})
-    store = FeatureStore(space.kept / "features" / backbone.picture_fingerprint / "pictures", backbone.dimensions)
-    features = store.get(ingest(files, root, backbone, store)[0]["key"].to_list()).astype(np.float32)
+    generation = Index.open(space.index(folder, "--model", encoder.backbone.name)).searcher().generation
+    keys = generation.table.filter(pl.col("id").is_in(table["image"].implode()))["key"].to_list()
+    features = generation.folder.picture_features(encoder.backbone).get(keys).astype(np.float32)
     words = Counter(word for text in table[column] for word in words_of(text, "en") if terms(word) and word.isalpha())
     texts = [*table[column].sample(TEXTS, seed=0), *(word for word, _ in words.most_common(TEXTS))]
     described = table.group_by("image").agg(pl.col(column).str.join(" "))[column]

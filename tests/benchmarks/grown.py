@@ -14,6 +14,7 @@ from retrieval.index.publishing import make_live, pair
 from retrieval.index.versions import Draft, Notes
 
 SPREAD = 0.35  # a grown feature has a cosine of about 0.95 to the real one
+SHOP_LOG = "fashion/search-log.csv.gz"
 
 
 def real(space):
@@ -106,3 +107,12 @@ def log_of(root, searches, queries, shown):
                 picture = wanted[query][others[1] % len(wanted[query])] if place == right else names[others[place + 2]]
                 rows.writerow([moment, f"u{search // 5}", search, query, picture, place + 1, int(place == right), "en"])
     return file, texts
+
+
+def shop_log_of(space, root):
+    """The simulated fashion log, with each product's rows given to a grown picture that has its title."""
+    grown = pl.read_csv(root / "catalog.csv").filter(kind="product").unique("title", keep="first", maintain_order=True)
+    heirs = pl.read_csv(space.data / "fashion/catalog.csv").join(grown, on="title").select("image", "image_right")
+    log = pl.read_csv(space.data / SHOP_LOG).with_columns(pl.col("image").replace(dict(heirs.iter_rows())))
+    log.write_csv(root / "shop-log.csv")
+    return root / "shop-log.csv"

@@ -9,8 +9,12 @@ import polars as pl
 import psutil
 
 from retrieval import Index
+from retrieval.catalog.filters import conditions_of, passing_variants
 from retrieval.encoders.samples import probe_texts
 from retrieval.index.features import content_key, text_features
+from retrieval.search.requests import SearchRequest
+from retrieval.search.retrieve import best_of
+from retrieval.search.searcher import Searcher
 from tests.benchmarks import grown
 from tests.benchmarks.baseline import Baseline, timed
 from tests.benchmarks.speed import captions
@@ -46,6 +50,16 @@ def rebuilding(space):
     run = clicksight("index", "--index", at, "--model", space.kept / "fashion")
     theirs = count / Baseline(space.kept).pictures_a_second()
     show("a new model", seconds=run.seconds, gigabytes=run.gigabytes, baseline=theirs, ratio=theirs / run.seconds)
+
+
+def served(space):
+    """The index that `serving` and `peer` ask: 100,000 items, trained on the shop's log."""
+    root, at, _ = indexed(space, 100_000)
+    shutil.copytree(
+        space.kept / "features", at / "features", ignore=shutil.ignore_patterns("pictures"), dirs_exist_ok=True
+    )
+    run = clicksight("train", "--index", at, "--log", grown.shop_log_of(space, root), "--minutes", 0)
+    show("train on 30,000 searches", seconds=run.seconds, gigabytes=run.gigabytes, published=run.output["published"])
     shutil.rmtree(space.kept / "grown-served", ignore_errors=True)
     shutil.move(at, space.kept / "grown-served")
 
@@ -54,52 +68,36 @@ def million(space):
     started, at = time.perf_counter(), grown.index_of(space, 1_000_000)
     size = sum(file.stat().st_blocks for file in at.rglob("*") if file.is_file()) * 512 / 1e9
     show("growing and publishing, unless kept", minutes=(time.perf_counter() - started) / 60, disk_gigabytes=size)
-    ranker, encoder = Index.open(at).current()
+    searcher = Index.open(at).searcher()
     judged = pl.read_csv(space.data / "fashion/new-judgments.tsv", separator="\t")["query"].unique(maintain_order=True)
-    texts, table = [*captions(space)[::33][:150], *judged[:150]], ranker.generation.table
-    features, store = encoder.texts(texts), ranker.generation.folder.picture_features(encoder.backbone)
-    exact = np.hstack(
-        [
-            features @ store.get(part.to_list()).T.astype(np.float32)
-            for part in (chunk["key"] for chunk in table.iter_slices(100_000))
-        ]
-    )
-    cell = {
-        name: table["rows"].list.first().str.json_path_match(f"$.{name}")
-        for name in ("third", "tenth", "kind", "price")
-    }
-    price = cell["price"].cast(int)
+    texts, catalog = [*captions(space)[::33][:150], *judged[:150]], searcher.catalog
+    features = searcher.queries.features(texts)
+    store = searcher.generation.folder.picture_features(searcher.encoder.backbone)
+    parts = np.array_split(catalog.rows.picture_points, 10)  # the nth item has the nth picture
+    exact = np.hstack([features @ store.of_points(part).T.astype(np.float32) for part in parts])
     filters = {
-        "none": ({}, price >= 0),
-        "a third": ({"third": 0}, cell["third"] == "0"),
-        "a tenth": ({"tenth": 0}, cell["tenth"] == "0"),
-        "products, whatever the query": ({"kind": "product"}, cell["kind"] == "product"),
-        "two fields": ({"third": 0, "tenth": 0}, (cell["third"] == "0") & (cell["tenth"] == "0")),
-        "a range": ({"price<": 200}, price < 200),
+        "none": [],
+        "a third": ["third=0"],
+        "a tenth": ["tenth=0"],
+        "products, whatever the query": ["kind=product"],
+        "a range": ["price<200"],
+        "two fields": ["third=0", "tenth=0"],
+        "a field and a range": ["kind=product", "price<200"],
     }
-    for label, (where, passing) in filters.items():
-        rows, times, found = np.flatnonzero(passing), [], []
-        for _ in range(2):  # the first round brings the pages into memory
-            times, found = [], []
-            for text, feature, scores in zip(texts, features, exact, strict=True):
+    for label, where in filters.items():
+        conditions, times, recalls = conditions_of(where), [], []
+        rows = np.flatnonzero(catalog.items_with(passing_variants(catalog, conditions)))
+        for warming in (True, False):  # the first round brings the pages into memory
+            searcher = Searcher(searcher.generation, queries=searcher.queries)
+            for text, scores in zip(texts, exact, strict=True):
                 started = time.perf_counter()
-                (hits,) = ranker.rank([text], feature[None], 10, ranker.filters(where))
-                times.append(1000 * (time.perf_counter() - started))
-                found.append((hits, scores))
-        best = (rows[np.argpartition(-scores[rows], 10)[:10]] for _, scores in found)
-        recall = np.mean(
-            [
-                np.isin([int(hit.id[:8]) for hit in hits], own).sum() / 10
-                for (hits, _), own in zip(found, best, strict=True)
-            ]
-        )
-        show(
-            f"filter: {label}",
-            recall=float(recall),
-            median_ms=float(np.median(times)),
-            p99_ms=float(np.quantile(times, 0.99)),
-        )
-    del ranker, exact
+                hits = searcher.search(SearchRequest(text, where=conditions, literal=True)).hits
+                if not warming:
+                    times.append(1000 * (time.perf_counter() - started))
+                    recalls.append(np.isin([int(hit.id[:8]) for hit in hits], best_of(rows, scores, 10)).sum() / 10)
+        median, slowest = np.quantile(times, [0.5, 0.99]).tolist()
+        show(f"filter: {label}", recall=float(np.mean(recalls)), median_ms=median, p99_ms=slowest)
+    del searcher, exact
     with serving(at, "--field", "third", "--no-record") as server:
         for number, text in enumerate(texts):
             server.search(text, where=["third=0"] * (number % 2))
@@ -132,4 +130,4 @@ def learning(space):
 
 
 if __name__ == "__main__":
-    main(rebuilding, million, learning)
+    main(rebuilding, served, million, learning)

@@ -88,9 +88,10 @@ def querying(space):
 
 
 def parity(space):
-    ranker, encoder = Index.open(space.index("flickr8k/dev")).current()
-    table, exact, texts = ranker.generation.table[::2], TorchEncoder(encoder.backbone, "cpu"), captions(space)[::16]
-    stored = ranker.generation.folder.picture_features(encoder.backbone).get(table["key"].to_list())
+    searcher = Index.open(space.index("flickr8k/dev")).searcher()
+    encoder, generation = searcher.encoder, searcher.generation
+    table, exact, texts = generation.table[::2], TorchEncoder(encoder.backbone, "cpu"), captions(space)[::16]
+    stored = generation.folder.picture_features(encoder.backbone).get(table["key"].to_list())
     for label, cosines in (
         (
             "pictures",

@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from retrieval.index.folder import IndexFolder
 from tests.server import COMMAND
 
@@ -57,7 +59,10 @@ class Workspace:
         return at
 
     def fashion(self, name, titles, *options):
-        return self.index(f"fashion/{name}", *["--catalog", self.data / f"fashion/{name}.csv"] * titles, *options)
+        """The other columns are left out: queries were graded by them."""
+        catalog = self.scratch / f"{name}-titles.csv"
+        pl.read_csv(self.data / f"fashion/{name}.csv").select("image", "title").write_csv(catalog)
+        return self.index(f"fashion/{name}", *["--catalog", catalog] * titles, *options)
 
     def train(self, name, at, *options):
         """Return the folder of the model that won."""
