@@ -1,48 +1,113 @@
-"""Takes repeats and robots out of a search log, before anything is learned from it."""
+"""Takes robots and forged clicks out of a search log, before anything is learned from it or judged by it.
+
+A user id is no proof, as a script can take a new one for each click, and a large count is no sign, as best sellers
+have them too. What gives a script away is choosing what people do not, or where they do not look.
+"""
+
+from collections.abc import Callable
 
 import polars as pl
 
+from datagen.click_model import USUAL_EXAMINATION
+from datagen.sessions import LAST_POSITION, count_clicks, lists_skips, once_per_search
+
+# Given query, picture and clicks, adds `plausible` and `obvious`: see datagen.plausibility.
+Plausibility = Callable[[pl.DataFrame], pl.DataFrame]
+
 _MOST_REPEATS = 30  # times that one person may plausibly choose one picture
 _OUTLIER = 10  # times more clicks than anything comparable
-_BUSY = 100  # clicks below which no picture is suspect
+_BUSY, _TRENDING = 100, 1000  # clicks below which nothing is a flood, and no plausible result is
+_NEVER_SKIPPED = 0.9  # clicks to an impression
+_FEW_CLICKS, _FEW_QUERIES, _MANY_QUERIES = 20, 5, 20  # below which stray clicks are chance
+_DEEP = 20  # the position below which few look
+_PAIR = ["query", "picture"]
 
 
-def without_robots(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """Return the rows to learn from, and how many clicks were dropped as a robot's."""
-    clicks = rows.with_row_index("row").filter("clicked")
-    known, anonymous = clicks.filter(pl.col("user").is_not_null()), clicks.filter(pl.col("user").is_null())
-    repeats = known.filter(pl.len().over("user", "picture") > _MOST_REPEATS)
-    suspects = pl.concat([repeats, anonymous.filter(_floods(anonymous))])
-    # A robot's searches go too: the results that it passed over say nothing either.
-    kept = rows.with_row_index("row").join(suspects, on="row", how="anti", maintain_order="left")
-    kept = kept.join(suspects, on=["search", "query"], how="anti", maintain_order="left").drop("row")
-    return _once_per_search(kept), len(suspects)
+def without_robots(rows: pl.DataFrame, plausibility: Plausibility) -> tuple[pl.DataFrame, int]:
+    """Return the rows to learn from, each result once in each search, and how many clicks were dropped."""
+    repeated = pl.col("user").is_not_null() & (pl.col("clicked").sum().over("user", "picture") > _MOST_REPEATS)
+    kept = _without(rows, repeated & pl.col("clicked"))
+    pairs = _pairs(kept, plausibility)
+    forged = pl.concat([_scattered(pairs), _unreachable(pairs)]).unique()
+    floods = _floods(pairs).select(*_PAIR, flood=True)
+    marked = kept.join(pairs.select(*_PAIR, "plausible"), on=_PAIR, how="left", maintain_order="left")
+    marked = marked.join(floods, on=_PAIR, how="left", maintain_order="left")
+    target = pl.col("picture").is_in(forged.implode())
+    # So that forging clicks cannot sink a rival either, users who also chose other things still speak for it.
+    established = pl.col("user").is_not_null() & (pl.col("clicked") & ~target).any().over("user")
+    suspect = (target & ~(established & pl.col("plausible"))) | pl.col("flood").fill_null(False)
+    honest = _without(marked, suspect).select(rows.columns)
+    return once_per_search(honest), count_clicks(rows) - count_clicks(honest)
 
 
-def _once_per_search(rows: pl.DataFrame) -> pl.DataFrame:
-    """A result logged twice in one search, as shown and as clicked or as clicked twice, becomes one row.
+def _without(rows: pl.DataFrame, suspect: pl.Expr) -> pl.DataFrame:
+    """A search with no other click goes too: the results that a robot passed over say nothing either."""
+    rows = rows.with_columns(suspect=suspect)
+    suspect, clicked, search = pl.col("suspect"), pl.col("clicked"), ("search", "query")
+    robots = (suspect & clicked).any().over(search) & ~(~suspect & clicked).any().over(search)
+    return rows.filter(~suspect & ~(robots & pl.col("search").is_not_null())).drop("suspect")
 
-    Where searches have no id, the same query at the same moment is the same search.
-    """
-    search = pl.coalesce("search", pl.when(pl.col("time").is_not_null()).then(pl.struct("time", "user").hash()))
-    rows = rows.with_columns(search=search)
-    merged = (
-        rows.filter(pl.col("search").is_not_null())
-        .group_by("search", "query", "picture", maintain_order=True)
+
+def _pairs(rows: pl.DataFrame, plausibility: Plausibility) -> pl.DataFrame:
+    position, clicks = pl.col("position").fill_null(0), pl.col("clicks").cast(pl.Float64)
+    examined = pl.col("impressions") * pl.lit(pl.Series(USUAL_EXAMINATION)).gather(position.clip(0, LAST_POSITION))
+    pairs = (
+        rows.with_columns(examinations=examined, deep=position > _DEEP)
+        .group_by(_PAIR, maintain_order=True)
         .agg(
-            pl.col("clicked", "filtered").any(),
-            pl.col("position", "time").min(),
-            pl.col("language", "user").first(),
-            pl.col("action", "value", "clicks", "impressions").max(),
+            clicks.sum(),
+            pl.col("impressions", "examinations").sum(),
+            deep_clicks=clicks.filter("deep").sum(),
+            deep_impressions=pl.col("impressions").filter("deep").sum(),
         )
     )
-    return pl.concat([merged.select(rows.columns), rows.filter(pl.col("search").is_null())])
+    return plausibility(pairs.filter(pl.col("clicks").sum().over("query") > 0))
 
 
-def _floods(clicks: pl.DataFrame) -> pl.Expr:
-    """With no user to go by, a robot shows as a count far beyond its query's others, or other pictures'."""
-    counts = clicks["picture"].value_counts()["count"].sort(descending=True)
-    busy = counts[min(max(3, len(counts) // 100), len(counts) - 1)] if len(counts) else 0
-    pair, query = pl.len().over("query", "picture"), pl.len().over("query")
-    one_query = (pair > _MOST_REPEATS) & (pair > _OUTLIER * (query - pair))
-    return one_query | (pl.len().over("picture") > max(_BUSY, _OUTLIER * busy))
+def _floods(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Far more clicks than the rest of the query and than other pictures get, and never a skip.
+
+    A product's exact name looks the same, but that product is the obvious answer.
+    """
+    totals = pairs.group_by("picture").agg(pl.sum("clicks"))["clicks"].sort(descending=True)
+    busy = totals[min(max(3, len(totals) // 100), len(totals) - 1)] if len(totals) else 0
+    clicks = pl.col("clicks")
+    return pairs.filter(
+        clicks > max(_BUSY, _OUTLIER * busy),
+        (clicks > _TRENDING) | ~pl.col("plausible"),
+        clicks > _OUTLIER * (clicks.sum().over("query") - clicks),
+        clicks > _NEVER_SKIPPED * pl.col("impressions"),
+        ~pl.col("obvious"),
+    )
+
+
+def _scattered(pairs: pl.DataFrame) -> pl.Series:
+    """Pictures chosen eagerly for many queries that they do not fit and that have no word in common."""
+    usual_rate = pairs.select(pl.sum("clicks") / pl.sum("examinations")).item()
+    eager = pl.col("clicks") > pl.col("examinations") * usual_rate / 2
+    words = pl.col("query").filter(eager).cast(pl.String).str.split(" ").explode()
+    found = (
+        pairs.filter(~pl.col("plausible"))
+        .group_by("picture")
+        .agg(pl.sum("clicks", "examinations"), queries=eager.sum(), commonest=words.unique_counts().max())
+        .filter(eager, pl.col("clicks") >= _FEW_CLICKS, pl.col("queries") >= _FEW_QUERIES)
+        .filter(pl.col("commonest") < 0.8 * pl.col("queries"))
+    )
+    if len(found) > max(10, pairs["picture"].n_unique() / 50):  # then it is the backbone that misreads people
+        found = found.filter(pl.col("queries") > 4 * pl.median("queries"))
+    return found["picture"]
+
+
+def _unreachable(pairs: pl.DataFrame) -> pl.Series:
+    """Pictures that are nearly always clicked where hardly anyone looks, for many queries or for unfit ones."""
+    eager = pl.col("deep_clicks") > pl.col("deep_impressions") / 2
+    return (
+        pairs.filter(lists_skips())
+        .group_by("picture")
+        .agg(
+            pl.sum("deep_clicks", "deep_impressions"),
+            queries=eager.sum(),
+            unfit=pl.col("deep_clicks").filter(eager & ~pl.col("plausible")).sum(),
+        )
+        .filter(eager, (pl.col("queries") >= _MANY_QUERIES) | (pl.col("unfit") >= _FEW_CLICKS))
+    )["picture"]

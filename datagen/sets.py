@@ -13,7 +13,7 @@ from retrieval.terms.languages import fill_languages
 from retrieval.terms.words import terms
 
 QUERY, TITLE = "query", "title"
-_RIGHT, _WRONG = 0.5, 0.2  # chances from which a clicked result is a positive, and up to which one is passed over
+_RIGHT, _WRONG = 0.5, 0.2  # relevance from which a clicked result is a positive, and up to which one is passed over
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Pairs:
     positives: sparse.csr_array  # [texts, pictures], weights up to 1
     skips: sparse.csr_array  # [texts, pictures], shown to enough people who did not choose them
     clicked: sparse.csr_array  # [texts, pictures], for the query set: all clicks, however doubtful
-    looks: sparse.csr_array  # [texts, pictures], for the query set: how often each was looked at
+    examinations: sparse.csr_array  # [texts, pictures], for the query set: how often each was looked at
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -45,21 +45,21 @@ class Pairs:
             positives[rows],
             self.skips[rows],
             self.clicked[rows],
-            self.looks[rows],
+            self.examinations[rows],
         )
 
 
 def query_set(rows: pl.DataFrame, pictures: int) -> Pairs:
     """From the rows of a search log."""
-    table = weigh_clicks(_with_languages(rows, "query")).rename({"query": "text"})
+    table = weigh_clicks(_with_languages(rows.drop_nulls("picture"), "query")).rename({"query": "text"})
     return _pairs(
         QUERY,
         table,
         pictures,
-        positives=pl.col("chance") * ((pl.col("clicks") > 0) & (pl.col("chance") >= _RIGHT)),
-        skips=pl.col("chance") <= _WRONG,
+        positives=pl.col("relevance") * ((pl.col("clicks") > 0) & (pl.col("relevance") >= _RIGHT)),
+        skips=pl.col("relevance") <= _WRONG,
         clicked=pl.col("clicks"),
-        looks=pl.col("looks"),
+        examinations=pl.col("examinations"),
     )
 
 
@@ -67,7 +67,7 @@ def title_set(rows: pl.DataFrame, pictures: int) -> Pairs:
     """From picture, text and language."""
     table = _with_languages(rows, "text").unique(maintain_order=True)
     nothing = pl.lit(0)
-    return _pairs(TITLE, table, pictures, positives=pl.lit(1), skips=nothing, clicked=nothing, looks=nothing)
+    return _pairs(TITLE, table, pictures, positives=pl.lit(1), skips=nothing, clicked=nothing, examinations=nothing)
 
 
 def divide(pairs: Pairs, content_keys: Sequence[str]) -> dict[Split, Pairs]:

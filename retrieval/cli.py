@@ -25,6 +25,9 @@ _COMMANDS = {
     "publish": ("retrieval.commands.index:publish", "Make a generation live."),
     "rollback": ("retrieval.commands.index:rollback", "Go back to the previous model, or catalogue."),
     "remove": ("retrieval.commands.index:remove", "Take pictures or items down, at once and for good."),
+    "experiment start": ("retrieval.commands.experiments:start", "Interleave a generation's model with the live one."),
+    "experiment status": ("retrieval.commands.experiments:status", "Say who wins, and publish a clear winner."),
+    "experiment stop": ("retrieval.commands.experiments:stop", "End it."),
     "rules import": ("retrieval.commands.rules:import_rules", "Replace them with those of a table."),
     "rules export": ("retrieval.commands.rules:export", "Write them as a table."),
     "clicks export": ("retrieval.commands.events:export", "Write them as a search log."),
@@ -35,6 +38,7 @@ _COMMANDS = {
     "demo": ("training.commands:demo", "Run the whole loop on sample pictures."),
 }
 _GROUPS = {
+    "experiment": "Try a model on live traffic.",
     "rules": "Import or export pins, boosts, hidden items and synonyms.",
     "clicks": "Export or erase the recorded searches and clicks.",
     "keywords": "Train, use and score keyword suggestion.",

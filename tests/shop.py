@@ -117,7 +117,7 @@ def make_shop(folder):
         return [row[0] for row in rows if row[3:5] == (colour, shape) and brand in ("", row[5])]
 
     log, everything = [], catalog["image"].to_numpy()
-    wishes = list(itertools.product(COLOURS, SHAPES, ["", *BRANDS], ["", "cheap", "nice", "new"]))
+    wishes = list(itertools.product(COLOURS, SHAPES, ["", *BRANDS], ["", "big", "small", "plain"]))
     for search in range(5000):
         colour, shape, brand, word = wishes[random.integers(len(wishes))]
         right = answers(colour, shape, brand)

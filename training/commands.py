@@ -23,6 +23,7 @@ def train(
     data: Data = Data(),
     out: Path | None = None,
     no_publish: bool = False,
+    experiment: bool = False,
     deep: bool = False,
     minutes: float | None = None,
     seed: int = Settings.seed,
@@ -34,6 +35,7 @@ def train(
     Args:
         out: Write the model that won to this folder, for `index --model`.
         no_publish: Keep a better model as a generation that is not live.
+        experiment: Interleave a better model with the live one, and let users decide.
         deep: Tune the backbone's top layers too. Slow without a GPU; run it again to resume.
         minutes: Try no further settings, or take no further deep steps, after this long; 5, or 480 with --deep.
         seed: For the random draws of training.
@@ -51,6 +53,7 @@ def train(
         since=data.since,
         until=data.until,
         publish=not no_publish,
+        experiment=experiment,
         columns=column_names(data.columns),
         settings=Settings(seed=seed, minutes=minutes, deep=deep),
     )
@@ -68,17 +71,19 @@ def demo(
     model: Annotated[str, Parameter(help="The backbone; `fast` is quicker.")] = "default",
     as_json: JsonOption = False,
 ) -> None:
-    """Index sample pictures, train on simulated clicks, and show queries before and after."""
+    """Index sample pictures, learn from simulated shoppers night after night, and show the gain."""
     from training.demo import CREDIT, FIELDS, run_demo
 
-    report, examples = run_demo(at, model)
+    shown = run_demo(at, model)
     if as_json:
-        print_json({"simulated": True, "report": report, "examples": examples})
+        print_json({"simulated": True} | vars(shown))
         return
     print(f"{CREDIT}\nThe clicks are simulated: made-up users search by kind and colour.\n")
-    _print_report(report)
-    print("\nSome held-out queries; + marks what the simulated users want.")
-    for example in examples:
+    _print_report(shown.report)
+    print("\nThe users then searched this index, which recorded their clicks and was trained each night.\n")
+    print_table(["learned from", "share of possible clicks"], shown.shares.items())
+    print("\nSome queries; + marks what the simulated users want.")
+    for example in shown.examples:
         print(f"\n{example.query!r}")
         print_table(["  before", "after"], [(f"  {a}", b) for a, b in zip(example.before, example.after, strict=True)])
     where = f"--index {shlex.quote(str(at))}"
@@ -93,12 +98,17 @@ def demo(
 def _print_report(report: "Report") -> None:
     data = report.data
     print(f"Read {data.clicks:,} clicks on {data.queries:,} queries, and {data.titles:,} titles.")
+    if data.filtered_clicks:
+        print(f"{data.filtered_clicks:,} more clicks came under a filter, a sort or a pin, and are left out.")
     if report.table:
         print()
-        print_table(["held-out nDCG@10", "texts", "untrained", "before", "after"], map(astuple, report.table))
+        print_table(["held-out nDCG", "texts", "untrained", "before", "after"], map(astuple, report.table))
+    if report.agreement is not None:
         print(f"\nGeneral queries keep {report.agreement:.0%} of their untrained top results.")
     if report.published:
         outcome = f"Generation {report.generation} is live."
+    elif report.experiment:
+        outcome = f"Generation {report.generation} is now tried on users; see `clicksight experiment status`."
     elif report.generation:
         outcome = f"`clicksight publish {report.generation}` makes it live."
     else:

@@ -28,7 +28,6 @@ from training.data import TrainingData
 from training.loop import batch_loss
 from training.settings import Recipe, Settings
 
-CHECKPOINT = "deep-checkpoint.safetensors"
 _BATCH, _PASSES, _RATE, _HEAD_RATE, _WARM_UP = 64, 4, 3e-4, 1e-4, 10
 _ANCHOR = 2  # weight of the pull towards the untuned features, against forgetting
 _SAVE_EVERY = 30  # seconds

@@ -14,7 +14,7 @@ from retrieval.evaluation.metrics import DEPTH, ndcg
 from retrieval.model.model import Model
 from retrieval.model.score import fill_text, text_score
 
-_MOST_TEXTS, _MOST_PICTURES = 2000, 10_000  # to a board, so that tuning takes the same time at any scale
+_MOST_TEXTS, _MOST_PICTURES = 2000, 10_000  # to an evaluator, so that tuning takes the same time at any scale
 LEAST_AGREEMENT = 0.8  # with the untrained ranking, on the probe texts
 _PROBE_TOP = 3
 
@@ -43,8 +43,8 @@ class Evaluator:
         self._expanded: tuple[object, np.ndarray] | None = None
         self._gains = torch.from_numpy(pairs.positives[:, self._pool].toarray())
         self._best = _top(self._gains).values.numpy()
-        shown = torch.from_numpy(pairs.looks[:, self._pool].toarray() > 0)
-        self._shown = shown if (pairs.looks > pairs.clicked).nnz else None
+        shown = torch.from_numpy(pairs.examinations[:, self._pool].toarray() > 0)
+        self._shown = shown if (pairs.examinations > pairs.clicked).nnz else None
         self._pictures: tuple[object, np.ndarray] | None = None
 
     @staticmethod
@@ -78,11 +78,9 @@ class Evaluator:
             return scores
         if self._own is None:  # only the pairs' own texts are ever matched
             self._own = np.array([match_text(catalog, text).scores[self._items] for text in texts])
-        if model.mix.links and (self._expanded is None or self._expanded[0] is not model.tensors):
-            self._expanded = (
-                model.tensors,
-                np.array([match_terms(catalog, model.linked(t))[self._items] for t in texts]),
-            )
+        if model.mix.links and (self._expanded is None or self._expanded[0] is not model.tensors["links.weight"]):
+            matches = [match_terms(catalog, model.linked(text))[self._items] for text in texts]
+            self._expanded = model.tensors["links.weight"], np.array(matches)
         expanded = self._expanded[1] if model.mix.links and self._expanded else 0
         text = text_score(self._own, expanded, trust[:, None].astype(np.float32), model.mix)
         if not (has_text := catalog.rows.has_text[self._items]).all():
@@ -91,11 +89,12 @@ class Evaluator:
 
     def _vectors(self, model: Model) -> np.ndarray:
         """They depend on the weights and not on the mix, so they are kept while mixes are tried."""
-        if not model.trained:
+        if not model.has_heads:
             return model.pictures(self._catalogue.features[self._pool])
-        if self._pictures is None or self._pictures[0] is not model.tensors:
-            self._pictures = model.tensors, model.pictures(self._catalogue.features[self._pool])
-        return self._pictures[1]
+        weights, known = model.tensors["picture.skip"], self._pictures
+        if known is None or known[0] is not weights or known[1].shape[1] != model.width:
+            self._pictures = known = weights, model.pictures(self._catalogue.features[self._pool])
+        return known[1]
 
 
 def agreement(before: torch.Tensor, after: torch.Tensor) -> float:

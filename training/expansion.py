@@ -10,7 +10,7 @@ from datagen.sets import Pairs
 from retrieval.model.model import known_ids
 
 _PER_TERM = 10  # title terms that one query term may link to
-_STEPS, _BATCH, _RATE, _SHRINK = 200, 512, 0.5, 2e-4
+_STEPS, _BATCH, _RATE, _SHRINK = (50, 200), 512, 0.5, 2e-4
 
 
 def fit_links(
@@ -25,7 +25,7 @@ def fit_links(
     if len(sources):
         batches, random = Batches(queries, negatives, DEFAULT_RULE), np.random.default_rng(seed)
         titled = np.diff(titles.indptr) > 0
-        for _ in range(_STEPS):
+        for _ in range(int(np.clip(4 * queries.positives.nnz / _BATCH, *_STEPS))):
             batch = batches.draw(_BATCH, random)
             asked, offered, own = (
                 words[batch.texts],

@@ -1,8 +1,7 @@
 """The multitask loop: each step averages the loss of a batch of queries and a batch of titles, over the same heads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -11,14 +10,15 @@ from torch import Tensor
 from datagen.batches import Batch, Batches
 from datagen.negatives import Negatives
 from datagen.sets import Pairs
-from retrieval.model.heads import head
+from retrieval.model.heads import WEIGHTS, head
 from training.losses import info_nce, positive_aware_triplet, triplet
 from training.mining import hardest
 from training.settings import Recipe
 from training.trainer import Schedule, optimise
 
 Heads = dict[str, dict[str, Tensor]]  # by tower
-_CHECKS = 8
+_CHECKS, _WARM_CHECKS = 8, 2
+_WARM_STEPS, _WARM_RATE = 0.25, 0.5  # as shares of the usual
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,31 @@ def fit_heads(
     negatives: Negatives,
     recipe: Recipe,
     seed: int,
-    judge: Callable[[dict[str, np.ndarray]], float],
+    judge: Callable[[dict[str, np.ndarray]], float] | None,
     device: str = "cpu",
+    start: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Return the weights that `judge` scored highest, stopping early once it sees no more gain."""
+    """Return the weights that `judge` scored highest, stopping early once it sees no more gain; or else the last.
+
+    From the heads of `start`, a few steps are enough.
+    """
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     pairs = max(task.pairs.positives.nnz for task in tasks)
     steps = recipe.steps or int(np.clip(4 * pairs / recipe.batch, 250, 4000))
-    heads = _new_heads(tasks, pictures, recipe, random, device)
-    dropout = partial(torch.nn.functional.dropout, p=recipe.dropout)
+    if start is None:
+        heads = _new_heads(tasks, pictures, recipe, random, device)
+        schedule = Schedule(steps, recipe.rate, recipe.decay, _CHECKS)
+    else:
+        heads = {
+            tower: {w: torch.tensor(start[f"{tower}.{w}"], device=device, requires_grad=w != "mean") for w in WEIGHTS}
+            for tower in ("text", "picture")
+        }
+        schedule = Schedule(max(int(_WARM_STEPS * steps), 20), _WARM_RATE * recipe.rate, recipe.decay, _WARM_CHECKS)
+
+    def dropout(x: Tensor) -> Tensor:  # torch's own draws its mask several times more slowly on a CPU
+        return x * ((torch.rand_like(x) >= recipe.dropout) / (1 - recipe.dropout))
+
     streams = [Batches(task.pairs, negatives, recipe.rule(task.pairs.task)) for task in tasks]
 
     def embed(tower: str, features: np.ndarray) -> Tensor:
@@ -67,9 +82,9 @@ def fit_heads(
         texts = embed("text", task.features[batch.texts])
         return batch_loss(texts, embed("picture", pictures[batch.pictures]), batch, recipe)
 
-    losses = (torch.stack(list(map(loss, tasks, streams))).mean() for _ in range(steps))
+    losses = (torch.stack(list(map(loss, tasks, streams))).mean() for _ in range(schedule.steps))
     weights = {f"{tower}.{name}": weight for tower in heads for name, weight in heads[tower].items()}
-    return optimise(weights, losses, Schedule(steps, recipe.rate, recipe.decay, _CHECKS), judge)
+    return optimise(weights, losses, schedule, judge)
 
 
 def _new_heads(

@@ -24,7 +24,7 @@ def optimise(
     weights: Mapping[str, Tensor],
     losses: Iterator[Tensor],
     schedule: Schedule,
-    judge: Callable[[dict[str, np.ndarray]], float],
+    judge: Callable[[dict[str, np.ndarray]], float] | None,
 ) -> dict[str, np.ndarray]:
     """Take a step on each loss. Return the weights that `judge` scored highest, stopping once it sees no more gain."""
     learned, steps = [weight for weight in weights.values() if weight.requires_grad], schedule.steps
@@ -41,7 +41,7 @@ def optimise(
             advance(1)
             if (steps - step) % max(1, steps // schedule.checks) == 0:
                 now = {name: weight.detach().cpu().numpy().copy() for name, weight in weights.items()}
-                score = judge(now)
+                score = judge(now) if judge else step
                 best, best_score, stale = (now, score, 0) if score > best_score else (best, best_score, stale + 1)
                 if stale == _PATIENCE:
                     break

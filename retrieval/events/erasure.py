@@ -7,18 +7,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from retrieval.events.journal import editing, hashed_user, salt
+from retrieval.events.journal import CLICKS, editing, hashed_user, salt
 from retrieval.events.recorded import journal_files, records
 from retrieval.files.durable import sync_descriptor
 
 _DAY = 86_400
+_ERASURES, _BY_USER, _BY_AGE = "erasures", b"u", b"a"  # a file with one of these for each
 
 
 def erase_user(index: Path, user: str) -> int:
     """Return how many searches and clicks were erased."""
     files = journal_files(index)
     hashed = hashed_user(salt(index), user) if files else ""
-    return sum(_blank(file, hashed.encode(), lambda record: record["user"] == hashed) for file in files)
+    return _noted(
+        index, _BY_USER, sum(_blank(file, hashed.encode(), lambda own: own["user"] == hashed) for file in files)
+    )
 
 
 def erase_older(index: Path, days: float) -> int:
@@ -32,6 +35,20 @@ def erase_older(index: Path, days: float) -> int:
                 file.unlink(missing_ok=True)
         else:
             erased += _blank(file, b"", lambda record: record["time"] < before)
+    return _noted(index, _BY_AGE, erased)
+
+
+def erasures(index: Path, of_users: bool = False) -> int:
+    """The number of the last erasure, or of the last of a user's. A model from before it may hold what it erased."""
+    file = index / CLICKS / _ERASURES
+    tally = file.read_bytes() if file.exists() else b""
+    return tally.rfind(_BY_USER) + 1 if of_users else len(tally)
+
+
+def _noted(index: Path, kind: bytes, erased: int) -> int:
+    if erased:
+        with (index / CLICKS / _ERASURES).open("ab") as tally:
+            tally.write(kind)
     return erased
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Action = Literal["click", "cart", "purchase", "download"]
+WORTH = {"click": 1.0, "cart": 2.0, "download": 2.0, "purchase": 5.0}  # in clicks
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,5 @@ class Search:
     generation: int | None = None
     total: int | None = None
     pinned: list[int] = field(default_factory=list)  # places among the hits
+    experiment: str | None = None
+    teams: list[int] = field(default_factory=list)  # who put each hit there: 1 the candidate, -1 the live model, 0 both

@@ -49,6 +49,8 @@ class Journal:
         fields = vars(event) | {"user": hashed_user(self._salt, event.user) if event.user else None}
         if event.items == event.hits:
             del fields["items"]
+        if not event.experiment:
+            del fields["experiment"], fields["teams"]
         with self._writing:
             self._open()
             search = f"{self._name}-{self._size:x}-{secrets.token_hex(8)}"
@@ -85,6 +87,8 @@ class Journal:
             "value": value,
             "pinned": place in search.get("pinned", ()),
         }
+        if "experiment" in search:
+            line |= {"experiment": search["experiment"], "team": search["teams"][place]}
         with self._writing:
             self._open()
             self._append(line)

@@ -17,6 +17,7 @@ from retrieval.index.generation import Generation
 from retrieval.index.migration import OLD_PICTURES
 
 _SEEN = 100  # results of an answer that count as shown, or all down to the last click
+_UNCLICKED = 8  # searches without a click that one with a click admits, of the same query
 _BATCH = 100_000  # rows
 _STRENGTH = {"click": 0, "cart": 1, "download": 2, "purchase": 3}  # a result has one row, with its strongest action
 _ABOUT = ("search", "time", "query", "language", "user", "filters", "sort", "model")
@@ -46,7 +47,10 @@ def records(file: Path, containing: bytes = b"") -> Iterator[tuple[int, int, dic
 
 
 def clicked_searches(generation: Generation) -> Iterator[pl.DataFrame]:
-    """What there is to learn from. A search without a click may be a robot's, or from a site that reports none."""
+    """What there is to learn from. Searches without a click count too, or poor results would look better than they are.
+
+    But they may be a robot's, or from a site that reports no clicks, so each search with a click admits only a few.
+    """
     return log_rows(generation, everything=False)
 
 
@@ -93,10 +97,13 @@ def _rows(files: list[Path], everything: bool, results: _Results) -> Iterator[tu
             if "click" in click:
                 own = clicks[click["search"]]
                 own[click["position"]] = max(click, own.get(click["position"], click), key=_strength)
+    room = {click["query"]: _UNCLICKED for own in clicks.values() for click in own.values()}
     for file in files:
         for *_, search in records(file, b'"hits": '):
-            chosen = clicks.pop(search["search"], {})
-            if chosen or everything:
+            chosen, left = clicks.pop(search["search"], {}), room.get(search["query"], 0)
+            if chosen or left:
+                room[search["query"]] = min(left + _UNCLICKED, 3 * _UNCLICKED) if chosen else left - 1
+            if chosen or left or everything:
                 yield from _shown(search, chosen, len(search["hits"]) if everything else _SEEN, results)
     for click in (click for own in clicks.values() for click in own.values()):  # a power cut can take a search's line
         found = results.find(click["click"], click.get("item"), click.get("identity"))

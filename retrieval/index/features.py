@@ -80,6 +80,17 @@ class FeatureStore:
             flush()
         self._merge()
 
+    def keep_only(self, keys: Sequence[str]) -> None:
+        """Erase every other feature. A process that loses one meanwhile is told to run again."""
+        files, kept = (
+            list(self._segments()),
+            [key for key, gone in zip(keys, self.missing(keys), strict=True) if not gone],
+        )
+        for start in range(0, len(kept), _FULL):
+            self._write(_packed(kept[start : start + _FULL]), self.get(kept[start : start + _FULL]))
+        for file in files:
+            file.unlink(missing_ok=True)
+
     def _find(self, points: np.ndarray, load: bool) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         """For each segment, yield the rows of `points` that it holds and, with `load`, their features."""
         wanted = Multimap.of(points, np.arange(len(points)))

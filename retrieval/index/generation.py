@@ -61,6 +61,9 @@ class Generation:
         """Keep this generation from being cleared away for as long as this object, or one refreshed from it, lives."""
         self._lease = _Lease(self.path / RECORD)
 
+    def release(self) -> None:
+        vars(self).pop("_lease", None)
+
     def is_held(self) -> bool:
         with (self.path / RECORD).open("r+b") as lease:  # NFS gives this lock only to a writer
             try:

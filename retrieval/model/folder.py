@@ -40,9 +40,9 @@ class ModelKind:
         """Yield the settings and tensors. Whatever is found lacking in them meanwhile is reported as damage."""
         try:
             settings = json.loads((folder / SETTINGS).read_text())
-            if (found := settings.pop(self.marker)) != self.version:
+            if (found := settings.pop(self.marker)) not in range(1, self.version + 1):
                 raise InputError(
-                    f"The model {folder} has format {found} and this Clicksight reads {self.version}; "
+                    f"The model {folder} has format {found} and this Clicksight reads up to {self.version}; "
                     "upgrade Clicksight."
                 )
             yield settings, load_file(folder / TENSORS)
@@ -50,7 +50,8 @@ class ModelKind:
             raise InputError(f"{folder} is not a whole model folder; write one with `{self.command}`.") from None
 
     def digest(self, settings: dict[str, Any], tensors: Mapping[str, np.ndarray]) -> str:
-        digest = hashlib.sha256(json.dumps({self.marker: self.version} | settings, sort_keys=True).encode())
+        """A model's name in an index, which a new format must not change."""
+        digest = hashlib.sha256(json.dumps({self.marker: 1} | settings, sort_keys=True).encode())
         for name in sorted(tensors):
             digest.update(tensors[name].tobytes())
         return digest.hexdigest()[:12]

@@ -9,6 +9,7 @@ import numpy as np
 
 from retrieval.model.model import TITLE_WEIGHT, FusionWeights
 
+ORDINARY = 0.8  # the quantile of the pictures' scores that says nothing yet
 _PEERS, _NEIGHBOURS = 100, 3  # items with text that an item without is compared with; and the nearest of them
 _UNSEEN = 0.8  # of the way from the worst picture to the best, for an item without one whose text has every term
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from retrieval.catalog.arrays import distinct, is_among
+from retrieval.search.behaviour import SecondStage
 from retrieval.search.matches import Cutoff, find_cutoff
 from retrieval.search.requests import MOST_HITS
 from retrieval.search.retrieve import Candidates, Retrieval, best_of
@@ -22,6 +23,7 @@ class Ranking:
     step: int  # MOST_HITS once there is no more
     matches: np.ndarray  # the items that answer the query, whatever the filters; ascending
     confidence: float | None
+    best: float  # the highest first-stage score, whatever the filters
 
     def reaches(self, end: int) -> bool:
         return len(self.candidates.items) >= end or self.step == MOST_HITS
@@ -30,7 +32,9 @@ class Ranking:
 class Ranker:
     """For one query, under filters that leave the variants in the mask `passing`."""
 
-    def __init__(self, retrieval: Retrieval, passing: np.ndarray | None, steering: Steering) -> None:
+    def __init__(
+        self, retrieval: Retrieval, passing: np.ndarray | None, steering: Steering, cohort: int | None = None
+    ) -> None:
         self.retrieval, self.steering, catalog = retrieval, steering, retrieval.catalog
         self.wanted = retrieval.wanted.copy() if steering.hidden or steering.nothing else retrieval.wanted
         for row in steering.hidden:
@@ -39,25 +43,27 @@ class Ranker:
             self.wanted[:] = False
         self.passing = self.wanted if passing is None else self.wanted & passing
         self._steered = np.array([*steering.pins, *steering.boosts], np.int64)
+        self._second = SecondStage(retrieval, cohort)
 
     def first(self) -> Ranking:
         catalog, size = self.retrieval.catalog, _STEPS[0]
         if self.retrieval.vector is None:  # browsing
             everything = np.flatnonzero(catalog.items_with(self.wanted))
-            return self._settle(None, self._browsed(size), size, everything, None)
+            return self._settle(None, self._browsed(size), size, everything, None, 0)
         found = self._candidates(size, self.wanted)
-        cutoff = find_cutoff(self.retrieval, found)
+        cutoff, best = find_cutoff(self.retrieval, found), float(found.scores.max(initial=0))
         matching = cutoff.sure & catalog.items_with(self.wanted)
         matching[self._matches(found, cutoff)] = True
+        matching[found.items[self._second.answers(found, best)]] = True
         if self.passing is not self.wanted:
             found = self._candidates(size, self.passing)
             matching[self._matches(found, cutoff)] = True
-        return self._settle(None, found, size, np.flatnonzero(matching), cutoff.confidence)
+        return self._settle(None, found, size, np.flatnonzero(matching), cutoff.confidence, best)
 
     def deeper(self, before: Ranking) -> Ranking:
         size = next(step for step in _STEPS if step > before.step)
         found = self._browsed(size) if self.retrieval.vector is None else self._candidates(size, self.passing)
-        return self._settle(before.candidates, found, size, before.matches, before.confidence)
+        return self._settle(before.candidates, found, size, before.matches, before.confidence, before.best)
 
     def _candidates(self, size: int, passing: np.ndarray) -> Candidates:
         return self.retrieval.candidates(size, passing, self._steered)
@@ -71,7 +77,13 @@ class Ranker:
         return found.items[cutoff.admits(found) | is_among(found.items, np.sort(list(self.steering.pins)))]
 
     def _settle(
-        self, settled: Candidates | None, found: Candidates, size: int, matches: np.ndarray, confidence: float | None
+        self,
+        settled: Candidates | None,
+        found: Candidates,
+        size: int,
+        matches: np.ndarray,
+        confidence: float | None,
+        best: float,
     ) -> Ranking:
         retrieval = self.retrieval
         is_match = np.zeros(len(retrieval.catalog.alive), bool)
@@ -81,6 +93,7 @@ class Ranker:
             if len(lacking := passing[~is_among(passing, found.items)]):
                 found = retrieval.assess(distinct(found.items, best_of(lacking, retrieval.read, size)), self.passing)
         spread = max(float(found.scores.max(initial=0)) - retrieval.ordinary, 1e-3)
+        found = self._second.reordered(found, best, is_match[found.items], settled)
         if not retrieval.is_known:
             found = _exact_first(found, retrieval.has_every_term)
         found = found.adding("rules", spread * self.steering.lift(found.items))
@@ -90,7 +103,11 @@ class Ranker:
         else:
             found = settled.then(found.take(np.flatnonzero(~np.isin(found.items, settled.items))))
         return Ranking(
-            found.take(np.arange(min(size, len(found.items)))), MOST_HITS if exhausted else size, matches, confidence
+            found.take(np.arange(min(size, len(found.items)))),
+            MOST_HITS if exhausted else size,
+            matches,
+            confidence,
+            best,
         )
 
 

@@ -28,6 +28,7 @@ class SearchRequest:
     explain: bool = False
     literal: bool = False
     public: frozenset[str] | None = None  # the fields that may be shown and used; all of them if None
+    cohort: int | None = None  # the user's, which decides what is explored below the first ten
     containing: str = ""  # only values with this in them are counted
 
 

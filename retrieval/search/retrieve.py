@@ -13,7 +13,7 @@ from retrieval.catalog.text import STATED, code_of, title_weight
 from retrieval.encoders.encoder import unit
 from retrieval.index.stores.contract import SCANNED_UP_TO, Scored, scored
 from retrieval.index.vectors import Vectors
-from retrieval.model.score import fill_text, fill_visual, text_score
+from retrieval.model.score import ORDINARY, fill_text, fill_visual, text_score
 from retrieval.search.feedback import SEEDS, feedback_terms
 from retrieval.search.understand import Query
 from retrieval.search.variants import choose_variants
@@ -28,7 +28,6 @@ _CODE_LIKE = re.compile(rb"(?=.*[a-z])(?=.*\d).{3,}|\d{5,}")
 _FEEDBACK = 0.8  # of the way from an ordinary picture to the best, for an item with all of its terms
 _SEED_TEXT = 0.5  # the text score's weight in choosing the items that give those terms
 _SPECIFIC = 3  # terms
-_ORDINARY = 0.8  # the quantile of the pictures' scores that says nothing yet
 _MOST_OVERFETCHED = 2000
 
 
@@ -143,7 +142,7 @@ class Retrieval:
         """A visual score that many pictures reach."""
         if self.vector is None or not len(sample := self.vectors.sample):
             return 0.0
-        return float(np.sort(sample @ self.vector)[int(_ORDINARY * (len(sample) - 1))])
+        return float(np.sort(sample @ self.vector)[int(ORDINARY * (len(sample) - 1))])
 
     @cached_property
     def feedback(self) -> np.ndarray | None:

@@ -6,6 +6,7 @@ understand -> retrieve -> rank, with the owner's rules -> page
 import copy
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from heapq import nlargest
 
 import numpy as np
@@ -21,6 +22,7 @@ from retrieval.errors import InputError, NotIndexed
 from retrieval.index.features import content_key
 from retrieval.index.generation import Generation
 from retrieval.index.vectors import Vectors
+from retrieval.model.behaviour import cohort_of
 from retrieval.model.model import Model
 from retrieval.search.copies import Copies
 from retrieval.search.encoding import QueryEncoder
@@ -79,6 +81,9 @@ class Searcher:
         fresh._forget()
         return fresh
 
+    def for_user(self, request: SearchRequest, user: str | None) -> SearchRequest:
+        return replace(request, cohort=cohort_of(user)) if user and self.model.behaviour else request
+
     def remembered(self, request: SearchRequest) -> Answer | None:
         with self._remembering:
             return self._answers.get(request) if request.upload is None else None
@@ -101,8 +106,8 @@ class Searcher:
     def matches(self, request: SearchRequest) -> np.ndarray:
         """The rows of all items that answer an unfiltered search by text."""
         query = self.understand(request)
-        ranker = self._ranker(query, query.where, None)
-        found = self._ranking(ranker, (query, frozenset(query.where), None), 0).matches
+        ranker = self._ranker(query, query.where, None, None)
+        found = self._ranking(ranker, (query, frozenset(query.where), None, None), 0).matches
         return found[self.catalog.items_with(ranker.passing)[found]]
 
     def warm(self) -> None:
@@ -142,8 +147,10 @@ class Searcher:
 
     def _answer(self, request: SearchRequest, query: Query) -> Answer:
         catalog, where, end = self.catalog, (*request.where, *query.where), request.offset + request.k
-        ranker = self._ranker(query, where, self.feature_of(request.like) if request.like else request.upload)
-        key = (query, frozenset(where), request.like) if request.upload is None else None
+        ranker = self._ranker(
+            query, where, self.feature_of(request.like) if request.like else request.upload, request.cohort
+        )
+        key = (query, frozenset(where), request.like, request.cohort) if request.upload is None else None
         ranking = self._ranking(ranker, key, 0)
         matching = catalog.variants_in(catalog.mask_of(ranking.matches)) & ranker.wanted
         total = int(np.count_nonzero(catalog.items_with(matching & ranker.passing)))
@@ -174,12 +181,12 @@ class Searcher:
             else [n for n, row in enumerate(page.items.tolist()) if row in ranker.steering.pins],
         )
 
-    def _ranker(self, query: Query, where: Sequence[Condition], like: np.ndarray | None) -> Ranker:
+    def _ranker(self, query: Query, where: Sequence[Condition], like: np.ndarray | None, cohort: int | None) -> Ranker:
         catalog, passing = self.catalog, passing_variants(self.catalog, where) if where else None
         retrieval = Retrieval(
             query, self.queries.features(query.texts if query.text else []), like, catalog, self.vectors
         )
-        return Ranker(retrieval, passing, self.rules.steering(query, catalog))
+        return Ranker(retrieval, passing, self.rules.steering(query, catalog), cohort)
 
     def _ranking(self, ranker: Ranker, key: object, end: int) -> Ranking:
         with self._remembering:

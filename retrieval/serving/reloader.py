@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from retrieval.errors import InputError
 from retrieval.progress import log
 from retrieval.search.index import Index
+from retrieval.search.interleave import Interleaver
 from retrieval.search.requests import SearchRequest
 from retrieval.search.searcher import Searcher
 from retrieval.serving.chores import Chore
@@ -32,7 +33,14 @@ class Reloader:
         self._warm(self.searcher)
         self._following = Chore("The index cannot be followed, so its last state stays in use", self._refresh, _EVERY)
         self._probing = Chore("The store does not answer", self._probe, _PROBE_EVERY)
-        self.chores = [self._following, self._probing]
+        self._interleaver: Interleaver | None = None
+        experiment = Chore("The experiment cannot be followed", self._follow_experiment, _EVERY)
+        self.chores = [self._following, self._probing, experiment]
+
+    def interleaver(self, searcher: Searcher) -> Interleaver | None:
+        """During an experiment; and only while it knows of every write and takedown that this searcher does."""
+        interleaver = self._interleaver
+        return interleaver if interleaver and interleaver.live is searcher else None
 
     def trouble(self) -> str | None:
         """Why this server should get no traffic, in words that give nothing away."""
@@ -51,6 +59,9 @@ class Reloader:
             self.searcher = self.searcher.refreshed()
             raise
         self.searcher = searcher
+
+    def _follow_experiment(self) -> None:
+        self._interleaver = Interleaver.of(self.searcher, self._interleaver)
 
     def _probe(self) -> None:
         if self.searcher.generation.record.qdrant:

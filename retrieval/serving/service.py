@@ -11,11 +11,12 @@ import numpy as np
 from retrieval.catalog.filters import conditions_of
 from retrieval.encoders.sessions import CORES
 from retrieval.errors import InputError
+from retrieval.events.event import Search
 from retrieval.events.journal import Journal, UnknownClick
 from retrieval.files.pictures import Unreadable
 from retrieval.keywords.items import Item
 from retrieval.keywords.suggesting import Keywords, Suggestions
-from retrieval.search.requests import Answer, SearchRequest, clean_query, search_event
+from retrieval.search.requests import SearchRequest, clean_query, search_event
 from retrieval.search.searcher import Searcher
 from retrieval.serving import limits, schemas
 from retrieval.serving.about import describe
@@ -68,13 +69,22 @@ class Service:
             public=self.reloader.public,
             **{name: getattr(asked, name) for name in ("k", "offset", "matches", "collapse", "explain", "literal")},
         )
-        if answer := searcher.remembered(request):
+        user, teams = asked.user or None, list[int]()
+        request, interleaver = (
+            searcher.for_user(request, user),
+            self.reloader.interleaver(searcher) if self.journal else None,
+        )
+        if interleaver:
+            answer, teams = await self.queries.run(interleaver.search, request, user)
+        elif remembered := searcher.remembered(request):
+            answer = remembered
             self.metrics.cached.inc()
         else:
             answer = await self.queries.run(searcher.search, request)
         self.metrics.weak.inc(answer.weak)
         counts = {name: answer.counts[name.strip().lower()] for name in asked.counts}  # as they were spelled
-        search_id = self._record(searcher, request, asked, answer)
+        event = search_event(searcher.generation, request, answer, user, asked.language or None)
+        search_id = self._record(interleaver.credited(event, teams) if interleaver else event)
         return {"search_id": search_id, "version": searcher.version} | answer.to_json() | {"counts": counts}
 
     async def values(self, asked: schemas.Lookup) -> schemas.Values:
@@ -124,10 +134,9 @@ class Service:
             known = self._about = describe(searcher, self.reloader.public, languages)
         return known
 
-    def _record(self, searcher: Searcher, request: SearchRequest, asked: schemas.Search, answer: Answer) -> str | None:
+    def _record(self, event: Search) -> str | None:
         if self.journal is None:
             return None
-        event = search_event(searcher.generation, request, answer, asked.user or None, asked.language or None)
         try:
             return self.journal.search(event)
         except OSError:  # a full disk must not stop searches

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from datagen.click_model import weigh_clicks
 from datagen.negatives import RULES, Negatives, allows
 from datagen.phrases import phrase_set
-from datagen.robots import without_robots
+from datagen.sessions import hold_out_later, once_per_search, popular_queries
 from datagen.sets import divide, query_set, title_set
 from datagen.splits import Split
 from retrieval.events.logs import SCHEMA, read_logs
@@ -26,7 +26,8 @@ def titles(rows, pictures):
 
 
 def log(rows):
-    return pl.DataFrame([{"language": "en", "clicked": True} | row for row in rows], SCHEMA)
+    usual = {"language": "en", "clicked": True, "impressions": 1, "filtered": False}
+    return pl.DataFrame([usual | {"clicks": float(row.get("clicked", 1))} | row for row in rows], SCHEMA)
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +113,7 @@ def test_a_click_low_on_the_page_says_more_and_a_pass_at_the_top_says_less(searc
         for q, (p, c) in cases.items()
         for n in range(4)
     ]
-    chance = dict(weigh_clicks(pl.concat([searches, log(rows)])).select("query", "chance").iter_rows())
+    chance = dict(weigh_clicks(pl.concat([searches, log(rows)])).select("query", "relevance").iter_rows())
     assert chance["low click"] > chance["top click"] > chance["top pass"]
     assert chance["low pass"] > chance["top pass"]
 
@@ -125,35 +126,47 @@ def test_a_slip_among_many_passes_is_no_positive(searches):
     assert (pairs.positives[zebra].indices.tolist(), pairs.skips[zebra].indices.tolist()) == ([0], [1])
 
 
-@pytest.mark.parametrize("user", [7, None])
-@pytest.mark.parametrize("spread", [1, 500])
-@pytest.mark.parametrize("searches_made", [10_000, 1, None])
-def test_a_robot_adds_nothing(searches, user, spread, searches_made):
-    honest = searches.filter(pl.col("picture") != 5)
-    honest = honest if user else honest.with_columns(user=pl.lit(None, pl.UInt64))
-    queries = honest["query"].unique(maintain_order=True)[:spread]
-    robot = [
-        {
-            "query": queries[n % spread],
-            "language": None,
-            "picture": 5,
-            "position": 1,
-            "user": user,
-            "search": searches_made and n % searches_made,
-        }
-        for n in range(10_000)
-    ]
-    kept, dropped = without_robots(pl.concat([honest, log(robot)]))
-    assert dropped == 10_000
-    assert kept.equals(without_robots(honest)[0])
-    assert without_robots(honest)[1] == 0
-
-
 def test_a_click_given_twice_counts_once(searches):
-    assert without_robots(pl.concat([searches, searches]))[0].equals(without_robots(searches)[0])
+    assert once_per_search(pl.concat([searches, searches])).equals(once_per_search(searches))
     timed = [{"query": "dog", "picture": 0, "time": time} for time in (1.0, 1.0, 2.0)]
-    assert len(without_robots(log(timed))[0]) == 2
+    assert len(once_per_search(log(timed))) == 2
     assert weigh_clicks(log([{"query": "dog", "picture": 0, "user": 1}] * 3))["clicks"].to_list() == [1]
+    bought = [{"query": "dog", "picture": 0, "search": 1, "action": action} for action in ("click", "purchase", "cart")]
+    assert once_per_search(log(bought))["action"].to_list() == ["purchase"]
+
+
+@pytest.mark.parametrize("moment", [86_400.0, 86_400.0 - 19_800, 3660.0])
+def test_a_date_or_a_minute_does_not_make_its_searches_one(moment):
+    shown = [(0, n < 40) for n in range(50)] + [(1, n < 1) for n in range(50)]
+    rows = [{"query": "dog", "picture": p, "position": p + 1, "clicked": c, "time": moment} for p, c in shown]
+    pairs = query_set(once_per_search(log(rows)), 2)
+    assert (pairs.positives.indices.tolist(), pairs.skips.indices.tolist()) == ([0], [1])
+
+
+def test_counts_weigh_as_many_rows_would():
+    counted = [(0, 5000, 9000), (1, 1, 9000)]
+    rows = [{"query": "dog", "picture": p, "clicks": c, "impressions": n, "time": 5.0} for p, c, n in counted]
+    pairs = query_set(once_per_search(log(rows)), 2)
+    assert (pairs.positives.toarray().round(2).tolist(), pairs.skips.indices.tolist()) == ([[1, 0]], [1])
+    earlier, later = hold_out_later(once_per_search(log(rows)))
+    assert (
+        later["clicks"].sum() == pytest.approx(1000, rel=0.1)
+        and earlier["clicks"].sum() + later["clicks"].sum() == 5001
+    )
+
+
+def test_the_searches_held_out_are_the_last_and_mostly_new(searches):
+    earlier, later = hold_out_later(searches)
+    assert earlier["time"].max() < later["time"].min() and len(later) == pytest.approx(len(searches) / 5, rel=0.25)
+    earlier, later = hold_out_later(searches.with_columns(time=pl.lit(None, pl.Float64)))
+    assert not set(earlier["search"]) & set(later["search"]) and len(earlier) + len(later) == len(searches)
+
+
+def test_a_query_is_popular_once_several_people_found_it_useful():
+    people = {"three": [1, 2, 3], "two": [1, 2] * 9, "five searches": [None] * 5, "four searches": [None] * 4}
+    rows = [{"query": query, "picture": 0, "user": user} for query, users in people.items() for user in users]
+    skipped = [{"query": "useless", "picture": 0, "user": user, "clicked": False} for user in range(9)]
+    assert popular_queries(log(rows + skipped)) == {"five searches": 5, "three": 3}
 
 
 def test_one_busy_user_has_a_bounded_say():

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datagen.examples import gather
+from datagen.scores import Scorer
 from retrieval import InputError
 from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.filters import conditions_of, passing_variants
@@ -212,7 +213,7 @@ def test_validation_scores_untitled_pictures_as_search_does(trained, index, shop
     index.update(catalog=tmp_path / "half.csv", model=trained[2], force=True)
     generation = index.searcher().generation
     examples = gather(generation, shop.log)
-    material = load_data(generation, generation.model.backbone, examples, *split_examples(examples, ("query",)))
+    material = load_data(Scorer(generation, generation.model.backbone), examples, *split_examples(examples, ("query",)))
     board = material.check["query"]
     scores = board._scores(generation.model, board.pairs.texts, board._features, titles=True).topk(10).values
     found = index.search_batch(board.pairs.texts, 50, explain=True, literal=True)

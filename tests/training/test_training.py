@@ -9,7 +9,7 @@ from retrieval import Index, InputError
 from retrieval.encoders.encoder import Encoder
 from retrieval.model.model import Model
 from tests.shop import QUICK, ids
-from training import deep, job, train
+from training import deep, stages, train
 
 
 def ndcg(run, index, shop, *more):
@@ -39,7 +39,7 @@ def test_clicks_link_users_words_to_the_titles(trained):
     assert [max(links, key=links.get)] == term_ids(["circl"])
 
 
-@pytest.mark.parametrize("query", ["a lighthouse in a storm", "roter Kreis", "红色的球", "red giraffe"])
+@pytest.mark.parametrize("query", ["a lighthouse in a storm", "roter Kreis", "红色的球", "tall giraffe"])
 def test_queries_unlike_the_training_data_rank_as_before(trained, built, query):
     after, before = trained[0].search(query), built.search(query)
     assert [hit.score for hit in after] == pytest.approx([hit.score for hit in before], abs=1e-5)
@@ -134,9 +134,9 @@ def test_deep_training_resumes_exactly_and_gives_an_ordinary_model(run, index, s
     monkeypatch.setattr(deep, "batch_loss", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         train(index, shop.log, settings=settings)
-    monkeypatch.setattr(job, "tune_backbone", twice)
-    models, best = [], job.best_model
-    monkeypatch.setattr(job, "best_model", lambda *arguments: models.append(best(*arguments)) or models[-1])
+    monkeypatch.setattr(deep, "tune_backbone", twice)
+    models, best = [], stages.best_model
+    monkeypatch.setattr(stages, "best_model", lambda *arguments: models.append(best(*arguments)) or models[-1])
     report = train(index, shop.log, settings=settings)
     assert adapters[0] == adapters[1]
     assert report.published and report.chosen["deep"] == (models[1][3] > models[0][3])
