@@ -11,7 +11,7 @@ from datagen.matrices import rows_matrix
 from datagen.negatives import Negatives
 from datagen.phrases import phrase_set
 from datagen.scores import Scorer
-from datagen.sets import QUERY, Pairs, divide
+from datagen.sets import QUERY, TITLE, Pairs, divide
 from datagen.splits import Split, split_of_picture
 from retrieval.catalog.text import title_weight
 from retrieval.encoders.backbones import Backbone
@@ -20,6 +20,7 @@ from training.evaluator import Catalogue, Evaluator
 from training.loop import Task
 
 ENOUGH = 20  # texts in each part of a task, for its held-out figures to say anything
+_FEW, _MANY_CLICKS = 2, 1000
 
 Parts = list[dict[Split, Pairs]]
 
@@ -48,7 +49,10 @@ def split_examples(
     parts = [divide(pairs, keys) for pairs in (examples.queries, examples.titles) if pairs.task in tasks and len(pairs)]
     if earlier is not None and parts and parts[0][Split.TRAIN].task == QUERY:
         parts[0][Split.TRAIN] = divide(earlier, keys)[Split.TRAIN]
-    return parts, next((part[Split.TRAIN].task for part in parts if min(map(len, part.values())) >= ENOUGH), None)
+    # With many clicks, later searches vouch for a model, however few different queries there are.
+    least = {QUERY: _FEW if earlier is not None and examples.counts.clicks >= _MANY_CLICKS else ENOUGH, TITLE: ENOUGH}
+    sizes = {part[Split.TRAIN].task: min(map(len, part.values())) for part in parts}
+    return parts, next((task for task, size in sizes.items() if size >= least[task]), None)
 
 
 def load_data(scorer: Scorer, examples: Examples, parts: Parts, deciding: str) -> TrainingData:

@@ -131,7 +131,7 @@ def _simulate_log(shoppers: Shoppers) -> pl.DataFrame:
     """A poor engine shows a few right answers among random ones."""
     random, items, rows, today = shoppers.random, np.array(list(shoppers.rows)), [], time.time() // 86_400 * 86_400
     for search, second in enumerate(np.linspace(today - 7 * 86_400, today, _SEARCHES, endpoint=False, dtype=int)):
-        wish = shoppers.wishes[random.integers(len(shoppers.wishes))]
+        wish = shoppers.wishes[int(random.integers(len(shoppers.wishes)))]
         mixed = [*random.permutation(items[wish.grades == 2])[:4], *random.choice(items, _SHOWN)]
         shown = random.permutation(list(dict.fromkeys(mixed))[:_SHOWN]).tolist()
         clicked = shoppers.clicks(wish, shown)

@@ -184,7 +184,7 @@ def _qualities(data: TrainingData, model: Model, titles: bool) -> np.ndarray:
     """For each tuning text, its nDCG and its weight."""
     rows = []
     for task, evaluator in data.tune.items():
-        if (texts := len(evaluator.pairs)) >= ENOUGH:
+        if (texts := len(evaluator.pairs)) >= ENOUGH or task == data.deciding:
             weight = 1 if task in (data.deciding, PHRASE) else _OTHER_TASK
             rows.append(np.stack([evaluator.quality(model, titles), np.full(texts, weight / texts)]))
     return np.concatenate(rows, axis=1)

@@ -1,6 +1,6 @@
 """Keeps the journal from growing on searches alone, which anyone can send.
 
-Past a size, the oldest files are thinned: they keep their clicks and the searches that have one, which is all that
+Past a size, the oldest files are thinned: they keep their clicks and the searches that have one, which is most of what
 training reads, and a first line that counts the rest for the daily reports.
 """
 

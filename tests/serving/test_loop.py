@@ -232,7 +232,7 @@ def test_a_new_price_is_published_without_encoding(index, shop, tmp_path):
 
 def test_a_backup_without_shards_restores_everything(trained, tmp_path):
     index = Index.open(shutil.copytree(trained[0].folder.path, tmp_path / "index"))
-    index.remove("001.png")
+    index.remove("201.png")
     with serving(index.folder.path) as server:
         before = server.search("red ball", user="ada")
         server.click(before, before["hits"][0]["id"])
@@ -240,6 +240,6 @@ def test_a_backup_without_shards_restores_everything(trained, tmp_path):
     shutil.rmtree(index.folder.path)
     with serving(tmp_path / "backup") as server:
         assert server.ids("red ball") == [hit["id"] for hit in before["hits"]]
-        assert "001.png" not in server.ids("a", k=1000)
+        assert "201.png" not in server.ids("a", k=1000)
     restored = Index.open(tmp_path / "backup")
     assert recorded(restored)["clicked"].sum() == 1 and restored.update().encoded == 0
