@@ -16,6 +16,8 @@ def understood(index, text, public=None):
     ("typed", "text", "taken"),
     [
         ("wranglr jeans", "wrangler jeans", ""),
+        ("hodie for men", "hoodie for men", ""),
+        ("hoddie for wemen", "hoodie for women", ""),
         ("balck sandlas", "black sandals", ""),
         ("men's shrit", "men's shirt", ""),
         ("t shirt", "t-shirt", ""),
@@ -52,6 +54,8 @@ def understood(index, text, public=None):
         ("hoodie size M over £10", "hoodie", "price>10|size=M"),
         ("hoodie in extra large", "hoodie", "size=XL"),
         ("xl hoodie", "hoodie", "size=XL"),
+        ("extra large hoodie", "hoodie", "size=XL"),
+        ("hoodie around $50", "hoodie", "price>=40|price<=60"),
         ("i am looking for a coat please", "coat", ""),
         ("buy cheap jeans online", "jeans", ""),
     ],
@@ -138,3 +142,11 @@ def test_completions_come_from_what_is_public_and_there(own_boutique):
     assert searcher.suggest("meri") and not searcher.suggest("meri", public=public) and not searcher.suggest("secr")
     own_boutique.remove("T18")
     assert own_boutique.suggest("herm") == []
+
+
+def test_a_typed_size_finds_the_shops_own_spelling_of_it(own_boutique):
+    for size in ("EU 42", "UK 8", "8 US", "34B", "32x34", "XX-Large", "3XL", "Extra Small"):
+        own_boutique.put_item(size, [{"title": "Boots", "size": size}])
+    meant = {"42": "EU 42", "eu42": "EU 42", "uk 8": "UK 8", "US 8": "8 US", "8": "8 US|UK 8", "34b": "34B"}
+    for typed, sizes in (meant | {"32x34": "32x34", "xxxl": "3XL", "xxl": "XX-Large", "xs": "Extra Small"}).items():
+        assert sorted(items(own_boutique.search(f"boots size {typed}"))) == sizes.split("|")

@@ -56,7 +56,8 @@ class Vocabulary:
         tokens = (_TEE_SHIRT.sub("t-", text) if self.has("tshirt") else text).split(" ")
         parts = [_TOKEN.fullmatch(token) for token in tokens]
         words = [own[0] if part and len(own := folded_words(part[2])) == 1 else "" for part in parts]
-        spelled = [part[2].lower() for part in parts if part]
+        # Stop words say little about the language: "for men" is even commoner in Danish.
+        spelled = [part[2].lower() for part in parts if part and not is_stop_word(self.catalog, fold(part[2]))]
         for place, (part, word) in enumerate(zip(parts, words, strict=True)):
             if not part or not tokens[place]:
                 continue
