@@ -1,13 +1,14 @@
 """Fits a model's two stages: first without what is held out, and once that model has passed, on everything."""
 
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from datagen.sets import title_set
+from retrieval.catalog.items import Picture
 from retrieval.encoders.samples import probe_texts
+from retrieval.index.files import file_of
 from retrieval.model.model import Model
 from training.behaviour import with_behaviour
 from training.holdout import Holdout
@@ -34,7 +35,8 @@ def new_first_stage(holdout: Holdout, settings: Settings, deadline: float) -> Fi
     if settings.deep:
         from training.deep import tune_backbone  # open_clip takes seconds to import
 
-        files = [Path(generation.record.source, name) for name in holdout.examples.pictures["id"]]
+        pictures = holdout.examples.pictures.select("id", "key", "stamp").iter_rows()
+        files = [file_of(generation.folder, generation.record.source, Picture(*own)) for own in pictures]
         adapter = tune_backbone(data, model, files, recipe, settings, generation.folder.path / CHECKPOINT, deadline)
         tuned, _, _, tuned_score = best_model(holdout.data(data.backbone.tuned(adapter), to_train=True), settings, 0)
         chosen |= {"heads_on_tuning_split": score, "deep_on_tuning_split": tuned_score}
