@@ -1,6 +1,7 @@
-"""The last stage: one page of hits, and the counts beside it."""
+"""The page stage: one page of hits, and the counts beside it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +16,23 @@ from retrieval.search.retrieve import Candidates
 from retrieval.search.variants import most_named
 
 COUNTED_VALUES = 100  # of a field, the commonest
+
+
+@dataclass(frozen=True)
+class Tally:
+    total: int  # matches that pass the filters
+    passing: int  # and items that do
+    counts: dict[str, list[Count]]
+
+    @classmethod
+    def of(
+        cls, ranker: Ranker, matches: np.ndarray, fields: Sequence[str], where: Sequence[Condition], containing: str
+    ) -> "Tally":
+        catalog, matching = ranker.retrieval.catalog, _matching_variants(ranker, matches)
+        total, passing = (
+            int(np.count_nonzero(catalog.items_with(own & ranker.passing))) for own in (matching, ranker.passing)
+        )
+        return cls(total, passing, _count_values(catalog, fields, matching, where, containing))
 
 
 def hits_of(
@@ -43,10 +61,10 @@ def pictures_of(catalog: Catalog, page: Candidates, items: Sequence[Item] = ()) 
     return [[own for own in item.pictures if own.key][place] if row >= 0 else None for item, row, place in shown]
 
 
-def in_order(ranker: Ranker, matching: np.ndarray, sort: str, end: int) -> Candidates:
+def in_order(ranker: Ranker, matches: np.ndarray, sort: str, end: int) -> Candidates:
     """The first matches by a field. Each is shown in the variant that puts it there."""
     retrieval, catalog = ranker.retrieval, ranker.retrieval.catalog
-    eligible = matching & ranker.passing
+    eligible = _matching_variants(ranker, matches) & ranker.passing
     if catalog.rows.sizes[1] > catalog.rows.sizes[0] and any(map(len, retrieval.named)):
         _, variants = most_named(catalog, np.flatnonzero(catalog.items_with(eligible)), eligible, retrieval.named)
         eligible = np.isin(np.arange(len(eligible)), variants)
@@ -56,7 +74,12 @@ def in_order(ranker: Ranker, matching: np.ndarray, sort: str, end: int) -> Candi
     return retrieval.assess(catalog.rows.variant_items[variants], chosen)
 
 
-def count_values(
+def _matching_variants(ranker: Ranker, matches: np.ndarray) -> np.ndarray:
+    catalog = ranker.retrieval.catalog
+    return catalog.variants_in(catalog.mask_of(matches)) & ranker.wanted
+
+
+def _count_values(
     catalog: Catalog, fields: Sequence[str], matching: np.ndarray, where: Sequence[Condition], containing: str
 ) -> dict[str, list[Count]]:
     """For each value, the matches that choosing it instead of the field's present values would give."""

@@ -1,4 +1,4 @@
-"""The second stage: candidates from the vectors and from the text, each scored on both, in its best picture."""
+"""The retrieve stage: candidates from the vectors and from the text, each scored on both, in its best picture."""
 
 import re
 from dataclasses import dataclass, replace
@@ -38,11 +38,14 @@ class Candidates:
     pictures: np.ndarray  # and its picture, or -1
     parts: dict[str, np.ndarray]  # of the score
 
-    @property
+    @cached_property
     def scores(self) -> np.ndarray:
         return sum(self.parts.values(), np.zeros(len(self.items)))
 
-    def take(self, places: np.ndarray) -> "Candidates":
+    def head(self, count: int) -> "Candidates":
+        return self.take(slice(count))
+
+    def take(self, places: np.ndarray | slice) -> "Candidates":
         parts = {name: part[places] for name, part in self.parts.items()}
         return Candidates(self.items[places], self.variants[places], self.pictures[places], parts)
 

@@ -4,13 +4,12 @@ understand -> retrieve -> rank, with the owner's rules -> page
 """
 
 import copy
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from heapq import nlargest
 
 import numpy as np
-from cachetools import LRUCache
 
 from retrieval.catalog.arrays import hash_of
 from retrieval.catalog.catalog import Catalog
@@ -26,7 +25,8 @@ from retrieval.model.behaviour import cohort_of
 from retrieval.model.model import Model
 from retrieval.search.copies import Copies
 from retrieval.search.encoding import QueryEncoder
-from retrieval.search.page import count_values, hits_of, in_order, pictures_of
+from retrieval.search.memory import Memory
+from retrieval.search.page import Tally, hits_of, in_order, pictures_of
 from retrieval.search.rank import Ranker, Ranking
 from retrieval.search.requests import MOST_HITS, Answer, SearchRequest, Understood
 from retrieval.search.retrieve import Candidates, Retrieval
@@ -35,7 +35,7 @@ from retrieval.search.suggest import Suggester
 from retrieval.search.understand import Query, understand
 from retrieval.search.understand.spelling import Vocabulary
 
-_REMEMBERED_HITS, _REMEMBERED_BYTES = 100_000, 64 << 20
+_REMEMBERED_BYTES = 96 << 20  # of answers, and as much of rankings
 _COLLAPSED_MATCHES = 200  # that are looked through for copies, so that `total` is the same on their pages
 _POPULAR = 5000  # queries
 _UNSURE = 0.1  # the most confidence in an answer without a match
@@ -85,18 +85,14 @@ class Searcher:
         return replace(request, cohort=cohort_of(user)) if user and self.model.behaviour else request
 
     def remembered(self, request: SearchRequest) -> Answer | None:
-        with self._remembering:
-            return self._answers.get(request) if request.upload is None else None
+        return self._answers.get(request) if request.upload is None else None
 
     def search(self, request: SearchRequest) -> Answer:
         if answer := self.remembered(request):
             return answer
         self._check(request)
         answer = self._answer(request, self.understand(request))
-        if request.upload is None:
-            with self._remembering:
-                self._answers[request] = answer
-        return answer
+        return self._answers.keep(request if request.upload is None else None, answer)
 
     def understand(self, request: SearchRequest) -> Query:
         if request.literal or not request.text:
@@ -106,8 +102,8 @@ class Searcher:
     def matches(self, request: SearchRequest) -> np.ndarray:
         """The rows of all items that answer an unfiltered search by text."""
         query = self.understand(request)
-        ranker = self._ranker(query, query.where, None, None)
-        found = self._ranking(ranker, (query, frozenset(query.where), None, None), 0).matches
+        ranker = self._ranker(request, query, query.where)
+        found = self._ranking(lambda: ranker, (query, frozenset(query.where), None), 0).matches
         return found[self.catalog.items_with(ranker.passing)[found]]
 
     def warm(self) -> None:
@@ -147,24 +143,23 @@ class Searcher:
 
     def _answer(self, request: SearchRequest, query: Query) -> Answer:
         catalog, where, end = self.catalog, (*request.where, *query.where), request.offset + request.k
-        ranker = self._ranker(
-            query, where, self.feature_of(request.like) if request.like else request.upload, request.cohort
+        ranker = cache(partial(self._ranker, request, query, where))  # not needed if all is remembered
+        key = (query, frozenset(where), request.like) if request.upload is None else None
+        ranking, counted = self._ranking(ranker, key, 0), key and (key, request.counts, request.containing)
+        tally = self._tallies.get(counted) or self._tallies.keep(
+            counted, Tally.of(ranker(), ranking.matches, request.counts, where, request.containing)
         )
-        key = (query, frozenset(where), request.like, request.cohort) if request.upload is None else None
-        ranking = self._ranking(ranker, key, 0)
-        matching = catalog.variants_in(catalog.mask_of(ranking.matches)) & ranker.wanted
-        total = int(np.count_nonzero(catalog.items_with(matching & ranker.passing)))
-        listed = total if request.matches or request.sort else int(np.count_nonzero(catalog.items_with(ranker.passing)))
+        total, listed = tally.total, tally.total if request.matches or request.sort else tally.passing
 
         def head(count: int) -> Candidates:
             count = min(count, listed, MOST_HITS)
             if request.sort:
-                return in_order(ranker, matching, request.sort, count)
-            found = self._ranking(ranker, key, count).candidates
-            return found.take(np.arange(min(count, len(found.items))))
+                return in_order(ranker(), ranking.matches, request.sort, count)
+            deep_enough = ranking if ranking.reaches(count) else self._ranking(ranker, key, count)
+            return deep_enough.head(count, request.cohort)
 
         found, copies = self._without_copies(head, end, total) if request.collapse else (head(end), np.zeros(0, int))
-        page = found.take(np.arange(request.offset, min(end, len(found.items))))
+        page, pins = found.take(slice(request.offset, end)), {} if request.sort else ranking.steps[0].pins
         confidence = ranking.confidence if total or ranking.confidence is None else min(ranking.confidence, _UNSURE)
         return Answer(
             generation=self.generation.number,
@@ -174,29 +169,23 @@ class Searcher:
             understood=Understood(query.text, list(map(str, query.where)), list(query.without)),
             confidence=confidence,
             truncated=bool(query.text) and self.encoder.is_truncated(query.text),
-            counts=count_values(catalog, request.counts, matching, where, request.containing),
+            counts=tally.counts,
             identities=catalog.rows.identities[page.items].tolist(),
-            pinned=[]
-            if request.sort
-            else [n for n, row in enumerate(page.items.tolist()) if row in ranker.steering.pins],
+            pinned=[place for place, row in enumerate(page.items.tolist()) if row in pins],
         )
 
-    def _ranker(self, query: Query, where: Sequence[Condition], like: np.ndarray | None, cohort: int | None) -> Ranker:
+    def _ranker(self, request: SearchRequest, query: Query, where: Sequence[Condition]) -> Ranker:
         catalog, passing = self.catalog, passing_variants(self.catalog, where) if where else None
-        retrieval = Retrieval(
-            query, self.queries.features(query.texts if query.text else []), like, catalog, self.vectors
+        like = self.feature_of(request.like) if request.like else request.upload
+        features = self.queries.features(query.texts if query.text else [])
+        return Ranker(
+            Retrieval(query, features, like, catalog, self.vectors), passing, self.rules.steering(query, catalog)
         )
-        return Ranker(retrieval, passing, self.rules.steering(query, catalog), cohort)
 
-    def _ranking(self, ranker: Ranker, key: object, end: int) -> Ranking:
-        with self._remembering:
-            ranking = known = self._rankings.get(key)
-        ranking = ranking or ranker.first()
+    def _ranking(self, ranker: Callable[[], Ranker], key: Hashable, end: int) -> Ranking:
+        ranking = self._rankings.get(key) or self._rankings.keep(key, ranker().first())
         while not ranking.reaches(end):
-            ranking = ranker.deeper(ranking)
-        if key and ranking is not known:
-            with self._remembering:
-                self._rankings[key] = ranking
+            ranking = self._rankings.keep(key, ranker().deeper(ranking))
         return ranking
 
     def _without_copies(self, head: Callable[[int], Candidates], end: int, total: int) -> tuple[Candidates, np.ndarray]:
@@ -231,12 +220,13 @@ class Searcher:
         self._vocabulary = Vocabulary(self.catalog, self.model.popular_queries, self.rules.words)
 
     def _forget(self) -> None:
-        self._remembering = threading.Lock()
-        self._answers: LRUCache[SearchRequest, Answer] = LRUCache(
-            _REMEMBERED_HITS,
-            lambda answer: min(len(answer.hits) + sum(map(len, answer.counts.values())) // 8 + 5, 20_000),
-        )
-        self._rankings: LRUCache[object, Ranking] = LRUCache(
+        self._answers = Memory[Answer](_REMEMBERED_BYTES, lambda own: 1000 * len(own.hits) + _bytes_of(own))
+        self._tallies = Memory[Tally](_REMEMBERED_BYTES // 4, _bytes_of)
+        self._rankings = Memory[Ranking](
             _REMEMBERED_BYTES,
-            lambda found: min(found.matches.nbytes + 60 * len(found.candidates.items) + 2000, _REMEMBERED_BYTES),
+            lambda own: 4000 + own.matches.nbytes + sum(110 * len(step.found.items) for step in own.steps),
         )
+
+
+def _bytes_of(counted: Answer | Tally) -> int:
+    return 3000 + 120 * sum(map(len, counted.counts.values()))

@@ -1,4 +1,4 @@
-"""The first stage: a text as it was typed, to the `Query` that every other stage reads."""
+"""The understand stage: a text as it was typed, to the `Query` that every other stage reads."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
