@@ -10,6 +10,7 @@ from typing import Any
 from retrieval.events.journal import CLICKS, editing, hashed_user, salt
 from retrieval.events.recorded import journal_files, records
 from retrieval.files.durable import sync_descriptor
+from retrieval.files.sharing import make_file
 
 _DAY = 86_400
 _ERASURES, _BY_USER, _BY_AGE = "erasures", b"u", b"a"  # a file with one of these for each
@@ -47,7 +48,7 @@ def erasures(index: Path, of_users: bool = False) -> int:
 
 def _noted(index: Path, kind: bytes, erased: int) -> int:
     if erased:
-        with (index / CLICKS / _ERASURES).open("ab") as tally:
+        with make_file(index / CLICKS / _ERASURES).open("ab") as tally:
             tally.write(kind)
     return erased
 
