@@ -19,6 +19,7 @@ class Picture:
     id: str
     key: str = ""  # of its content; empty while there is none to show
     stamp: str = ""  # changes when its file does
+    first_key: str = ""  # of an earlier file that showed the same, as before its caption was edited
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,8 @@ class Item:
 
     @property
     def identity(self) -> int:
-        """What clicks and rules hold on to. A picture keeps it when it is moved, and loses it when it is replaced."""
-        return hash_of(self.id) if self.named else point_of(self.pictures[0].key)
+        """What clicks and rules hold on to. A picture keeps it if moved or saved again, but not if replaced."""
+        return hash_of(self.id) if self.named else point_of(self.pictures[0].first_key or self.pictures[0].key)
 
     def pictures_of(self, variant: Variant) -> list[int]:
         """The places of those that may show it: its own, else those that are no variant's, else any."""
@@ -67,7 +68,7 @@ class Item:
         first, *others = self.variants
         shared = {name: cell for name, cell in first.fields.items() if all(v.fields.get(name) == cell for v in others)}
         variants = [({n: c for n, c in v.fields.items() if n not in shared}, v.pictures) for v in self.variants]
-        pictures = [(picture.id, picture.key, picture.stamp) for picture in self.pictures]
+        pictures = [(own.id, own.key, own.stamp, *filter(None, [own.first_key])) for own in self.pictures]
         return orjson.dumps([self.id, self.title, self.language, shared, variants, pictures, self.named, self.source])
 
     @classmethod

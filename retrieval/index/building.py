@@ -71,7 +71,7 @@ def update(folder: IndexFolder, options: Options) -> Update:
         skipped = sorted(library.listing.skipped + skipped, key=lambda item: item.id)
         if drafter.wanted and not ready:
             raise _no_pictures(settings, skipped)
-        draft = drafter.draft(ready)
+        draft = drafter.draft(ready, ingest.features)
         if live and not is_first and not options.force and draft.name != live.record.catalog:
             _refuse_losses(live, before, draft.items, options, settings)
         catalog = publisher.publish(draft, unfinished=False).catalog
@@ -114,7 +114,7 @@ def _searchable_meanwhile(
         found = {own.id: own for own in (*earlier, *ingest.arrived[:])}
         ready = ingest.with_features(list(found.values()))
         waiting = {name: found.get(name) or Found(name) for name in drafter.wanted if name not in ready}
-        if (draft := drafter.draft(ready, waiting)).items:
+        if (draft := drafter.draft(ready, ingest.features, waiting)).items:
             publisher.publish(draft, unfinished=True)
             log.info(f"Searchable so far: {len(draft.items):,} items, with {len(ready):,} pictures.")
 

@@ -10,7 +10,9 @@ from retrieval.catalog.metadata import FIELDS
 from retrieval.catalog.names import RELATIVE_COLUMN
 from retrieval.catalog.sources.contract import Found
 from retrieval.errors import InputError
+from retrieval.index.features import FeatureStore
 from retrieval.index.folder import Manifest
+from retrieval.index.lineage import with_first_keys
 from retrieval.index.overrides import overridden, put_rows, still_valid
 from retrieval.index.versions import Draft, Notes
 
@@ -20,7 +22,7 @@ class Drafter:
         self, feed: Feed, files: Collection[str], notes: Notes, before: Sequence[Item], settings: Manifest
     ) -> None:
         """`files` are the ids of the pictures in the folder, and `before` the items of the live version."""
-        self._feed, self._files, self._notes = feed, files, notes
+        self._feed, self._files, self._notes, self._before = feed, files, notes, before
         self._searchable = {*settings.searchable, *feed.options}
         self._languages = languages_of(before, self._searchable)
         present, put = {*files, *notes.pictures}, [row for own in put_rows(notes).values() for row in own]
@@ -43,10 +45,13 @@ class Drafter:
             if name not in FIELDS and not any(name in row.fields for row in self._feed.rows):
                 raise InputError(f"The catalogue has no column {name!r} to search; check --searchable.")
 
-    def draft(self, ready: Mapping[str, Found], waiting: Mapping[str, Found] | None = None) -> Draft:
+    def draft(
+        self, ready: Mapping[str, Found], features: FeatureStore, waiting: Mapping[str, Found] | None = None
+    ) -> Draft:
         """`waiting` are pictures that are still to be encoded, and meanwhile are found by any text that they have."""
         feed = self._feed
         pictures = {name: Picture(name, own.key, own.stamp) for name in self.wanted if (own := ready.get(name))}
+        pictures = with_first_keys(pictures, self._before, features)
         notes = still_valid(self._notes, feed.rows, self._ids, {name: own.key for name, own in pictures.items()})
         put = put_rows(notes)
         rows = [*(row for row in feed.rows if row.item not in put), *(row for own in put.values() for row in own)]

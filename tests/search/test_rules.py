@@ -1,4 +1,6 @@
 import pytest
+from PIL import Image, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
 from retrieval import Index
 from tests.shop import ids, items
@@ -50,6 +52,21 @@ def test_a_rule_follows_a_picture_that_is_moved(photos, tiny, run, file, tmp_pat
         ids(index.search("dogs"))[0] == "moved.png"
         and "moved.png" in run("rules", "export", "--index", index.folder.path)[1]
     )
+
+
+def test_a_rule_stays_with_a_picture_whose_caption_is_edited_but_not_with_another(photos, tiny, run, file, tmp_path):
+    index = Index.build(photos, tmp_path / "index", model=tiny)
+    run("rules", "import", file("query,action,item\n,hide,330.png"), "--index", index.folder.path)
+    for caption, name in (("A dog", "330.png"), ("A brown dog", "moved.png")):
+        (notes := PngInfo()).add_text("Description", caption)
+        Image.open(photos / "330.png").copy().save(photos / "330.png", pnginfo=notes)
+        assert index.update().encoded == 1
+        (photos / "330.png").rename(photos / name)
+        index.update()
+        assert name not in ids(index.search("", 1000))
+    ImageOps.invert(Image.open(photos / name).convert("RGB")).save(photos / name)
+    index.update()
+    assert name in ids(index.search("", 1000))
 
 
 @pytest.mark.parametrize(
