@@ -41,9 +41,9 @@ class Server(httpx.Client):
 
 
 @contextmanager
-def serving(at, *options, **environment):
+def serving(at, *options, port=0, **environment):
     with tempfile.NamedTemporaryFile() as log:
-        command = [COMMAND, "serve", "--index", at, "--port", "0", *map(str, options)]
+        command = [COMMAND, "serve", "--index", at, "--port", str(port), *map(str, options)]
         process, said = subprocess.Popen(command, stderr=log, env=os.environ | environment), Path(log.name).read_text
         try:
             found = until(lambda: re.search(r"(http://\S+)/ ", said()) or process.poll() is not None, 300)

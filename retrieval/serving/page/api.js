@@ -1,65 +1,118 @@
-// Talks to the server, asking for the key when it wants one. Addresses are relative, so any proxy path works.
+// Talks to the server, asking for a key when it wants one. Addresses are relative, so any proxy path works.
 
 import { find } from "./dom.js";
 
-let key = sessionStorage.getItem("clicksight-key");
-let asking = null;
+const PATIENCE = 30_000; // milliseconds
 
-// Lets training give each visitor one vote. It is random, lasts as long as the tab, and is stored hashed.
-export const user = sessionStorage.getItem("clicksight-user") ?? crypto.getRandomValues(new Uint32Array(3)).join("-");
-sessionStorage.setItem("clicksight-user", user);
+export class Failure extends Error {
+  constructor(message, status = 0) {
+    super(message);
+    this.status = status;
+  }
 
-function askForKey() {
-  const dialog = find("#key");
-  const input = dialog.querySelector("input");
-  dialog.querySelector("[role=alert]").textContent = key ? "That key was not accepted." : "";
-  input.value = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      key = input.value.trim();
-      sessionStorage.setItem("clicksight-key", key);
-      asking = null;
-      resolve();
-    };
-  });
-}
-
-export async function request(address, options = {}) {
-  for (;;) {
-    const bytes = String.fromCharCode(...new TextEncoder().encode(key ?? ""));
-    const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${bytes}` }) };
-    const response = await fetch(address, { ...options, headers }).catch((error) => {
-      throw error.name === "AbortError" ? error : new Error("The server cannot be reached.");
-    });
-    if (response.ok) return response;
-    if (response.status !== 401) {
-      const refusal = await response.json().catch(() => ({}));
-      throw new Error(refusal.detail ?? `The server answered ${response.status}.`);
-    }
-    await (asking ??= askForKey());
+  // Whether the same request may well succeed later.
+  get passing() {
+    return !this.status || this.status === 429 || this.status >= 500;
   }
 }
 
-export function recordClick(hit) {
-  if (!hit.search) return;
-  const body = JSON.stringify({ search_id: hit.search, id: hit.id });
-  hit.search = null;
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body, keepalive: true };
-  request("clicks", options).catch(() => {}); // a lost click is no reason to trouble the visitor
+export function parameters(values) {
+  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().filter(Boolean).map((one) => [name, one]));
+  return String(new URLSearchParams(pairs));
 }
 
-export function showBlob(image, blob) {
-  const address = URL.createObjectURL(blob);
-  for (const done of ["load", "error"]) image.addEventListener(done, () => URL.revokeObjectURL(address), { once: true });
-  image.src = address;
+// As one segment, so that an id with ".." or "//" in it stays what it is.
+export const pictureAddress = (route, id) => `${route}/${encodeURIComponent(id)}`;
+
+export class Client {
+  #asking = null;
+
+  // The key is kept under this name for as long as the tab lasts.
+  constructor(name) {
+    this.name = name;
+  }
+
+  get key() {
+    return sessionStorage.getItem(this.name) ?? "";
+  }
+
+  get(route, values = {}, signal) {
+    return this.request(`${route}?${parameters(values)}`, { signal });
+  }
+
+  post(route, value, options = {}) {
+    return this.request(route, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(value), ...options });
+  }
+
+  // Resolves to the answer's JSON, or to a blob for a picture. An abandoned request never resolves to anything.
+  async request(address, { signal, ...options } = {}) {
+    for (;;) {
+      const key = this.key;
+      const bytes = String.fromCharCode(...new TextEncoder().encode(key));
+      const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${bytes}` }) };
+      const limits = [signal, AbortSignal.timeout(options.body ? 3 * PATIENCE : PATIENCE)].filter(Boolean);
+      const answer = await read(address, { ...options, headers, signal: AbortSignal.any(limits) }).catch(() => null);
+      signal?.throwIfAborted();
+      if (!answer) throw new Failure("The server cannot be reached.");
+      if (answer.status < 300) return answer.body;
+      if (answer.status !== 401) throw new Failure(answer.body?.detail ?? `The server answered ${answer.status}.`, answer.status);
+      if (key === this.key) await (this.#asking ??= this.#askForKey());
+    }
+  }
+
+  #askForKey() {
+    const dialog = find("#key");
+    const input = dialog.querySelector("input");
+    dialog.querySelector("[role=alert]").textContent = this.key ? "That key was not accepted." : "";
+    input.value = "";
+    dialog.showModal();
+    return new Promise((resolve) => {
+      dialog.onclose = () => {
+        sessionStorage.setItem(this.name, input.value.trim());
+        this.#asking = null;
+        resolve();
+      };
+    });
+  }
 }
 
-// An <img> cannot send a key, so with one the picture is fetched.
-export async function showPicture(image, route, id) {
-  const address = `${route}/${id.split("/").map(encodeURIComponent).join("/")}`;
-  image.dataset.wanted = address;
-  if (!key) return void (image.src = address);
-  const blob = await request(address).then((response) => response.blob(), () => null);
-  if (blob && image.dataset.wanted === address) showBlob(image, blob);
+async function read(address, options) {
+  const response = await fetch(address, options);
+  const isJson = response.headers.get("content-type")?.includes("json");
+  return { status: response.status, body: await (isJson ? response.json() : response.blob()) };
+}
+
+// One piece of work at a time: starting another abandons the one before, so a late answer never overwrites a newer.
+export class Latest {
+  #running = null;
+
+  get busy() {
+    return Boolean(this.#running);
+  }
+
+  stop() {
+    this.#running?.abort();
+    this.#running = null;
+  }
+
+  // `failed` gets the server's refusals and absences. A fault in the page itself is thrown on.
+  async run(work, failed = () => {}) {
+    this.stop();
+    const own = (this.#running = new AbortController());
+    let failure;
+    try {
+      await work(own.signal);
+    } catch (error) {
+      failure = error;
+    }
+    if (own.signal.aborted) return false;
+    this.#running = null;
+    if (failure && !(failure instanceof Failure)) throw failure;
+    if (failure) failed(failure);
+    return true;
+  }
+}
+
+export function pause(milliseconds, signal) {
+  return new Promise((resolve, reject) => setTimeout(() => (signal.aborted ? reject(signal.reason) : resolve()), milliseconds));
 }
