@@ -20,6 +20,7 @@ _COMMANDS = {
     "serve": ("retrieval.commands.serve:serve", "Run the HTTP API and the search page."),
     "train": ("training.commands:train", "Learn from clicks and titles; publish if search gets better."),
     "eval": ("retrieval.commands.evaluation:evaluate", "Score and compare on judgments, captions or a log."),
+    "report": ("retrieval.commands.report:report", "Say how search is doing with its users."),
     "triplets": ("datagen.commands:triplets", "Write the training set, with its hard negatives."),
     "status": ("retrieval.commands.index:status", "List the generations."),
     "publish": ("retrieval.commands.index:publish", "Make a generation live."),

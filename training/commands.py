@@ -1,5 +1,7 @@
 """The `train` and `demo` commands."""
 
+import os
+import secrets
 import shlex
 import sys
 from dataclasses import astuple
@@ -88,10 +90,13 @@ def demo(
         print_table(["  before", "after"], [(f"  {a}", b) for a, b in zip(example.before, example.after, strict=True)])
     where = f"--index {shlex.quote(str(at))}"
     print(f'\nTry your own: clicksight search "something to eat at a birthday party" {where}')
-    print(f"Or in the search page: clicksight serve {where} --field {' --field '.join(FIELDS)}")
+    command, key = f"clicksight serve {where} --field {' --field '.join(FIELDS)}", secrets.token_hex(8)
+    print(f"Or in the search page, with the owner's console at /admin: CLICKSIGHT_ADMIN_KEY={key} {command}")
     if sys.stdin.isatty() and sys.stdout.isatty():
-        print("Start that now? [Y/n] ", end="", flush=True)
+        print("Start both now? [Y/n] ", end="", flush=True)
         if sys.stdin.readline()[:1].lower() in ("\n", "y"):
+            os.environ["CLICKSIGHT_ADMIN_KEY"] = key
+            print(f"The console asks for this key: {key}", flush=True)
             serve(field=list(FIELDS), at=at)
 
 

@@ -24,7 +24,6 @@ from training.holdout import Holdout
 from training.stages import with_second_stage
 from training.traffic import Replay
 
-JUDGMENTS = "judgments.tsv"  # the owner's, in the index folder
 _LEAST_IN_GROUP = 5
 _NAMES = {QUERY: "queries", TITLE: "titles", PHRASE: "short phrases"}
 _FEW_SEARCHES, _FURTHER_CUTS = 500, 6
@@ -104,7 +103,7 @@ def check_searches(holdout: Holdout, new: Model) -> Findings:
 
 def check_judgments(holdout: Holdout, new: Model) -> Findings:
     generation, live = holdout.generation, holdout.live
-    if not (file := generation.folder.path / JUDGMENTS).exists():
+    if not (file := generation.folder.judgments_path).exists():
         return Findings()
     try:
         judged = read_judged([file], generation.names, None, None)
@@ -114,7 +113,7 @@ def check_judgments(holdout: Holdout, new: Model) -> Findings:
     compared = Comparison.of(judged, [System("", generation, model) for model in (new, live, live.untrained())])
     means = (float(result.values[NDCG].mean()) for result in (*reversed(compared.others), compared.subject))
     gain = compared.gain(compared.others[0])
-    worse = f"The queries of {JUDGMENTS} rank worse than with the live model (nDCG@10 {gain.mean:+.3f})."
+    worse = f"The queries of {file.name} rank worse than with the live model (nDCG@10 {gain.mean:+.3f})."
     return Findings([Row("judged queries", len(judged), *means)], worse if gain.high < 0 else None)
 
 

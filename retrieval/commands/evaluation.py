@@ -33,7 +33,7 @@ def evaluate(
     """Score the index, through the code that serves users, and compare it with other systems.
 
     Args:
-        files: Judgments, captions, TREC qrels, or search logs.
+        files: Judgments, captions, TREC qrels, or search logs; by default, the judgments from the console.
         system: What to score: live (the default), previous, a generation's number, untrained, bm25,
             a model folder or a TREC run.
         against: A system to compare with; may be repeated.
@@ -44,9 +44,13 @@ def evaluate(
         fail_on_regression: Exit with 1 if nDCG@10 is significantly below that of a system compared with.
             Models are then compared on today's items.
     """
-    if not files:
-        raise InputError("There is nothing to score on; give a file of judgments, captions or searches.")
     folder = Index.open(at).folder
+    if not files and not folder.judgments_path.exists():
+        raise InputError(
+            "There is nothing to score on; give a file of judgments, captions or searches, "
+            "or judge some queries in the console."
+        )
+    files = files or (folder.judgments_path,)
     for out in filter(None, (run_out, report)):
         check_output(out, *files, topics, folder.manifest().catalog, system, *against or [])
     live = Generation.live(folder)

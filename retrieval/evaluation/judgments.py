@@ -15,6 +15,7 @@ from retrieval.events.importers import is_log
 from retrieval.events.logs import read_logs
 from retrieval.files.tables import RESULTS, Layout, read_header, read_table, refuse, tidy
 from retrieval.files.values import numbers
+from retrieval.files.writing import from_spreadsheets
 from retrieval.progress import log
 from retrieval.terms.languages import fill_languages
 
@@ -71,7 +72,7 @@ def _table(path: Path, names: Names) -> pl.DataFrame:
     if "title" in found and "query" not in found and "relevance" not in found:
         table = read_captions(path, names, for_training=False).rename({"title": "query"})
         return _numbered(table.with_columns(relevance=1.0, kind=None), "query", "image")
-    table = read_table(path, _JUDGMENTS)
+    table = from_spreadsheets(read_table(path, _JUDGMENTS))
     grades = numbers(path, table, "relevance", truths=True)
     if grades.has_nulls():
         log.info(f"{path}: {grades.null_count():,} rows have no rating, and are passed over.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from retrieval.events.journal import CLICKS, editing, hashed_user, salt
 from retrieval.events.recorded import journal_files, records
+from retrieval.events.visits import forget_summary
 from retrieval.files.durable import sync_descriptor
 from retrieval.files.sharing import make_file
 
@@ -33,6 +34,7 @@ def erase_older(index: Path, days: float) -> int:
         if file.name < closed:
             with editing(index):
                 erased += sum(1 for _ in records(file))
+                forget_summary(file)
                 file.unlink(missing_ok=True)
         else:
             erased += _blank(file, b"", lambda record: record["time"] < before)
@@ -58,6 +60,7 @@ def _blank(file: Path, containing: bytes, chosen: Callable[[dict[str, Any]], boo
         return 0  # which takes no right to write
     count = 0
     with editing(file.parents[1]), suppress(FileNotFoundError), file.open("r+b", buffering=0) as target:
+        forget_summary(file)
         for offset, length, record in records(file, containing):
             if chosen(record):
                 os.pwrite(target.fileno(), b" " * (length - 1), offset)

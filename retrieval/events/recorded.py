@@ -35,15 +35,24 @@ def journal_files(index: Path) -> list[Path]:
     return sorted((index / CLICKS).glob("[0-9]*.jsonl"))
 
 
-def records(file: Path, containing: bytes = b"") -> Iterator[tuple[int, int, dict[str, Any]]]:
-    """Yield each whole line's offset, length and content. Erased lines and those cut short are passed over."""
+def records(file: Path, containing: bytes = b"", brief: bool = False) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Yield each whole line's offset, length and content. Erased lines and those cut short are passed over.
+
+    `brief` may leave out the lists of hits, which are most of a line.
+    """
     offset = 0
     with suppress(FileNotFoundError), file.open("rb") as lines:
         for line in lines:
             if containing in line and line.startswith(b'{"search"') and line.endswith(b"\n"):
                 with suppress(ValueError):
-                    yield offset, len(line), orjson.loads(line)
+                    yield offset, len(line), orjson.loads(_without_hits(line) if brief else line)
             offset += len(line)
+
+
+def _without_hits(line: bytes) -> bytes:
+    """Within a text, quotes are escaped, so these keys are found only as keys."""
+    start, end = line.find(b', "hits": '), line.rfind(b', "offset": ')
+    return line[:start] + line[end:] if 0 < start < end else line
 
 
 def clicked_searches(generation: Generation) -> Iterator[pl.DataFrame]:

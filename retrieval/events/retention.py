@@ -6,8 +6,6 @@ training reads, and a first line that counts the rest for the daily reports.
 
 import json
 import time
-from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from filelock import Timeout
 
 from retrieval.events.journal import CLICKS, FILE_BYTES, THINNED, editing
 from retrieval.events.recorded import journal_files, records
+from retrieval.events.visits import forget_summary, visit_of
 from retrieval.files.durable import discard_unfinished, staged
 
 DEFAULT_MEGABYTES = 1000  # of files that still hold every search
@@ -32,17 +31,17 @@ def thin(index: Path, most_bytes: int) -> int:
     return 0
 
 
-def thinned_searches(index: Path) -> Iterator[tuple[str, dict[str, int]]]:
-    """For each thinned file: its day as YYYYMMDD, and how many `searches` it dropped, of which `unmatched`."""
-    for file in journal_files(index):
-        with suppress(FileNotFoundError), file.open("rb") as lines:
-            if lines.read(len(THINNED)) == THINNED:
-                yield file.name[:8], json.loads(THINNED + lines.readline())["thinned"]
+def thinned_counts(file: Path) -> dict[str, int] | None:
+    """How many `searches` a file has lost, of which `unmatched`; None if it is whole."""
+    with suppress(FileNotFoundError), file.open("rb") as lines:
+        if lines.read(len(THINNED)) == THINNED:
+            return json.loads(THINNED + lines.readline())["thinned"]
+    return None
 
 
 def _surplus(index: Path, most_bytes: int) -> list[Path]:
     """The files to thin, oldest first. No server may still be appending to them."""
-    whole = {file: file.stat() for file in journal_files(index) if not _is_thinned(file)}
+    whole = {file: file.stat() for file in journal_files(index) if thinned_counts(file) is None}
     size, chosen, rested = sum(status.st_size for status in whole.values()), [], time.time() - _RESTED
     if size <= most_bytes:
         return []
@@ -54,23 +53,22 @@ def _surplus(index: Path, most_bytes: int) -> list[Path]:
     return chosen
 
 
-def _is_thinned(file: Path) -> bool:
-    with file.open("rb") as lines:
-        return lines.read(len(THINNED)) == THINNED
-
-
 def _thin(index: Path, files: list[Path]) -> int:
     stems, dropped = tuple(file.stem for file in files), 0
     later = [file for file in journal_files(index) if stems and file.name >= min(stems)[:8]]
     lines = (line for file in later for *_, line in records(file, b'"click": '))
     clicked = {line["search"] for line in lines if "click" in line and line["search"].startswith(stems)}
     for file in files:
-        kept, counts = [], Counter(searches=0, unmatched=0)
+        kept, staying, matched = [], set(), dict[str | None, bool]()
         for offset, length, line in records(file):
             if "hits" not in line or line["search"] in clicked:
                 kept.append((offset, length))
-            elif not line["offset"]:  # a later page is no new search
-                counts.update(searches=1, unmatched=int(line.get("total") == 0))
+                staying.add(visit_of(line))
+            elif visit := visit_of(line):
+                matched[visit] = matched.get(visit, False) or line.get("total") != 0
+        lost = [any_match for visit, any_match in matched.items() if visit not in staying]
+        counts = {"searches": len(lost), "unmatched": lost.count(False)}
+        forget_summary(file)
         with staged(file) as draft, file.open("rb") as source, draft.open("wb") as target:
             target.write(json.dumps({"thinned": counts}).encode() + b"\n")
             for offset, length in kept:

@@ -49,6 +49,11 @@ def write_parts(parts: Iterable[pl.DataFrame], schema: pl.Schema, path: Path) ->
             pl.scan_parquet(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file)
 
 
+def from_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
+    """Without the apostrophes that `for_spreadsheets` adds."""
+    return table.with_columns(pl.col(pl.String).str.replace(r"^'([=+\-@])", "$1"))
+
+
 def for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
     """Lists become JSON, and a text that a spreadsheet would run as a formula gets a leading apostrophe."""
     lists = {

@@ -9,13 +9,13 @@ import polars as pl
 from retrieval.errors import InputError
 from retrieval.files.amounts import POINT, amount
 from retrieval.files.tables import LINE, Layout, read_table, tidy
+from retrieval.files.writing import from_spreadsheets
 from retrieval.index.generation import Generation
 from retrieval.index.rules import ACTIONS, Rule
 from retrieval.terms.folding import folded_words
 
 _TABLE = Layout("a table of rules", ("action",), ("query", "item", "value", "image", "position", "synonym"))
 _LAST_PIN = 50
-_ESCAPED = r"^'([=+\-@])"  # as an export keeps a spreadsheet from running a text
 
 
 def checked_rule(generation: Generation, query: str, action: str, item: str = "", value: str = "") -> Rule:
@@ -55,7 +55,7 @@ def read_rules(path: Path, generation: Generation) -> list[Rule]:
         tidy("query"), "action", pl.coalesce("item", "image"), pl.coalesce("value", "position", "synonym"), LINE
     )
     rules = []
-    for *cells, line in table.with_columns(pl.col(pl.String).fill_null("").str.replace(_ESCAPED, "$1")).iter_rows():
+    for *cells, line in from_spreadsheets(table).fill_null("").iter_rows():
         try:
             rules.append(checked_rule(generation, *cells))
         except InputError as error:

@@ -15,8 +15,8 @@ from retrieval.errors import InputError
 from retrieval.serving import limits
 from retrieval.serving.bodies import Bodies, Refused, too_large
 
-_OPEN = re.compile(r"/|/healthz|/page/[\w.]+")  # these hold nothing of the index, and need no key
-_ADMIN = re.compile(r"/items(/|$)|/admin/")
+_OPEN = re.compile(r"/|/admin/?|/healthz|/page/(console/)?[\w.]+")  # these hold nothing of the index, and need no key
+_ADMIN = re.compile(r"/items(/|$)|/admin/.", re.DOTALL)
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+?)\.?(:\d{1,5})?")
 _ALWAYS = {
     "x-content-type-options": "nosniff",
@@ -179,6 +179,10 @@ def _name(host: str) -> str:
 
 def _origin(headers: Headers, path: str) -> str | None:
     """Browsers send no Origin for an <img> or a link, but they do say when it is on another site."""
-    if "origin" in headers or path == "/" or headers.get("sec-fetch-site") not in ("cross-site", "same-site"):
+    if (
+        "origin" in headers
+        or path in ("/", "/admin")
+        or headers.get("sec-fetch-site") not in ("cross-site", "same-site")
+    ):
         return headers.get("origin")
     return "/".join(headers.get("referer", "").split("/")[:3])

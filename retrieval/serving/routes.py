@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from importlib.resources import files
-from mimetypes import guess_type
 from typing import Annotated, Any, BinaryIO, TypeVar
 
 import orjson
@@ -24,9 +22,11 @@ from retrieval.index.files import open_indexed
 from retrieval.keywords.suggesting import Suggestions
 from retrieval.progress import log
 from retrieval.serving import limits, schemas
+from retrieval.serving.admin import add_admin_routes
 from retrieval.serving.files import require_file
 from retrieval.serving.guard import Access, Guard, refusal
 from retrieval.serving.metrics import Measuring
+from retrieval.serving.pages import add_page_routes
 from retrieval.serving.service import NotOffered, Service
 from retrieval.serving.writes import add_write_routes
 
@@ -62,7 +62,7 @@ def make_app(service: Service, access: Access, root_path: str, originals: bool) 
         redirect_slashes=False,
         responses=_REFUSALS,
     )
-    for add in (_search_routes, _server_routes, add_write_routes):
+    for add in (_search_routes, _server_routes, add_write_routes, add_admin_routes, add_page_routes):
         add(app.router, service)
     _picture_routes(app.router, service, originals)
     for kind in (
@@ -151,16 +151,6 @@ def _picture_routes(routes: APIRouter, service: Service, originals: bool) -> Non
 
 
 def _server_routes(routes: APIRouter, service: Service) -> None:
-    page = {file.name: file.read_bytes() for file in files("retrieval.serving").joinpath("page").iterdir()}
-
-    @routes.get("/page/{name}", include_in_schema=False)
-    async def page_file(name: str) -> Response:
-        return Response(page[name], media_type=guess_type(name)[0]) if name in page else refusal(404, "Not Found")
-
-    @routes.get("/", include_in_schema=False)
-    async def front_page() -> Response:
-        return await page_file("index.html")
-
     @routes.get("/about")
     async def about() -> schemas.About:
         """What a page needs to know before the first search."""

@@ -72,6 +72,8 @@ def run_server(index: Index, host: str, port: int, access: Access, offer: Offer)
         address, port = listener.getsockname()[:2]
         shown = f"[{address}]" if ":" in address else address
         log.info(f"Serving {len(reloader.searcher.catalog):,} items at http://{shown}:{port}/ (Ctrl-C stops).")
+        if access.admin_key:
+            log.info(f"The console is at http://{shown}:{port}/admin")
         try:
             server.run([listener])
         finally:

@@ -13,7 +13,7 @@ from retrieval.events.erasure import erase_older, erase_user
 from retrieval.events.event import Search
 from retrieval.events.journal import Journal, UnknownClick, editing
 from retrieval.events.recorded import clicked_searches, journal_files
-from retrieval.events.retention import thin, thinned_searches
+from retrieval.events.retention import thin, thinned_counts
 from retrieval.index.generation import Generation
 
 
@@ -46,7 +46,7 @@ def test_old_searches_without_a_click_make_room_and_are_counted(index, traffic):
     assert len(learned) == 40 and thin(at, size) == 0
     dropped = thin(at, most)
     assert state()[0] == learned and most / 2 < state()[1] < most < size / 5
-    counts = [own for _, own in thinned_searches(at)]
+    counts = list(filter(None, map(thinned_counts, journal_files(at))))
     assert sum(own["searches"] for own in counts) == dropped
     assert sum(own["unmatched"] for own in counts) == pytest.approx(dropped / 4, abs=10)
 
