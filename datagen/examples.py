@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from datagen.embedded import embedded_texts
-from datagen.plausibility import plausibility
 from datagen.robots import without_robots
 from datagen.scores import Scorer, with_content
 from datagen.sessions import count_clicks, popular_queries
@@ -77,7 +75,7 @@ def gather(
     digest = _digest(table["identity"], [clicks, *([more for more, _ in title_files] if len(clicks) else [texts])])
 
     rows = _understood(generation, logged.rows.filter(pl.col("clicked").any().over("query")))
-    rows, robot_clicks = without_robots(rows, partial(plausibility, Scorer(generation, generation.model.backbone)))
+    rows, robot_clicks = without_robots(rows, Scorer(generation, generation.model.backbone))
     if robot_clicks:
         log.warning(f"{robot_clicks:,} clicks look like a robot's, and are left out.")
     popular, filtered_clicks = popular_queries(rows), count_clicks(rows.filter("filtered"))

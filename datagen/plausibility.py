@@ -1,5 +1,7 @@
 """Whether a result could be an answer to a query, on grounds that its own clicks cannot change."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from scipy import sparse
@@ -11,6 +13,7 @@ from retrieval.model.model import Model
 
 _PLAUSIBLE, _OBVIOUS = -0.55, -0.05  # gaps to the best untrained score, where -1 is an ordinary one
 _ALIKE = 0.95  # the quantile of any two pictures' likeness from which they look alike
+_RELATED = 0.2  # the mean cosine between queries, where that of any two is 0
 _BLOCK = 20_000  # pairs
 
 
@@ -31,6 +34,15 @@ def plausibility(scorer: Scorer, pairs: pl.DataFrame) -> pl.DataFrame:
         plausible=(gaps > _PLAUSIBLE) | has_terms | pl.Series(alike),
         obvious=(gaps > _OBVIOUS) | (has_terms & (scored["named"] <= 3)),
     )
+
+
+def is_one_subject(scorer: Scorer, groups: Sequence[Sequence[str]], others: Sequence[str]) -> list[bool]:
+    """For each group of queries, whether they are far more like each other than like the log's others."""
+    centre, found = scorer.texts(others).mean(axis=0, dtype=np.float32) if groups else 0, []
+    for queries in groups:
+        total, count = unit(scorer.texts(queries) - centre).sum(axis=0), len(queries)
+        found.append(bool(total @ total - count > _RELATED * count * (count - 1)))
+    return found
 
 
 def _like_the_others(features: np.ndarray, pairs: pl.DataFrame) -> np.ndarray:

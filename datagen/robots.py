@@ -4,15 +4,12 @@ A user id is no proof, as a script can take a new one for each click, and a larg
 have them too. What gives a script away is choosing what people do not, or where they do not look.
 """
 
-from collections.abc import Callable
-
 import polars as pl
 
 from datagen.click_model import USUAL_EXAMINATION
+from datagen.plausibility import is_one_subject, plausibility
+from datagen.scores import Scorer
 from datagen.sessions import LAST_POSITION, count_clicks, lists_skips, once_per_search
-
-# Given query, picture and clicks, adds `plausible` and `obvious`: see datagen.plausibility.
-Plausibility = Callable[[pl.DataFrame], pl.DataFrame]
 
 _MOST_REPEATS = 30  # times that one person may plausibly choose one picture
 _OUTLIER = 10  # times more clicks than anything comparable
@@ -23,12 +20,12 @@ _DEEP = 20  # the position below which few look
 _PAIR = ["query", "picture"]
 
 
-def without_robots(rows: pl.DataFrame, plausibility: Plausibility) -> tuple[pl.DataFrame, int]:
+def without_robots(rows: pl.DataFrame, scorer: Scorer) -> tuple[pl.DataFrame, int]:
     """Return the rows to learn from, each result once in each search, and how many clicks were dropped."""
     repeated = pl.col("user").is_not_null() & (pl.col("clicked").sum().over("user", "picture") > _MOST_REPEATS)
     kept = _without(rows, repeated & pl.col("clicked"))
-    pairs = _pairs(kept, plausibility)
-    forged = pl.concat([_scattered(pairs), _unreachable(pairs)]).unique()
+    pairs = _pairs(kept, scorer)
+    forged = pl.concat([_scattered(pairs, scorer), _unreachable(pairs)]).unique()
     floods = _floods(pairs).select(*_PAIR, flood=True)
     marked = kept.join(pairs.select(*_PAIR, "plausible"), on=_PAIR, how="left", maintain_order="left")
     marked = marked.join(floods, on=_PAIR, how="left", maintain_order="left")
@@ -48,7 +45,7 @@ def _without(rows: pl.DataFrame, suspect: pl.Expr) -> pl.DataFrame:
     return rows.filter(~suspect & ~(robots & pl.col("search").is_not_null())).drop("suspect")
 
 
-def _pairs(rows: pl.DataFrame, plausibility: Plausibility) -> pl.DataFrame:
+def _pairs(rows: pl.DataFrame, scorer: Scorer) -> pl.DataFrame:
     position, clicks = pl.col("position").fill_null(0), pl.col("clicks").cast(pl.Float64)
     examined = pl.col("impressions") * pl.lit(pl.Series(USUAL_EXAMINATION)).gather(position.clip(0, LAST_POSITION))
     pairs = (
@@ -61,7 +58,7 @@ def _pairs(rows: pl.DataFrame, plausibility: Plausibility) -> pl.DataFrame:
             deep_impressions=pl.col("impressions").filter("deep").sum(),
         )
     )
-    return plausibility(pairs.filter(pl.col("clicks").sum().over("query") > 0))
+    return plausibility(scorer, pairs.filter(pl.col("clicks").sum().over("query") > 0))
 
 
 def _floods(pairs: pl.DataFrame) -> pl.DataFrame:
@@ -81,21 +78,20 @@ def _floods(pairs: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _scattered(pairs: pl.DataFrame) -> pl.Series:
-    """Pictures chosen eagerly for many queries that they do not fit and that have no word in common."""
+def _scattered(pairs: pl.DataFrame, scorer: Scorer) -> pl.Series:
+    """Pictures chosen eagerly for many queries that they do not fit, and that have nothing to do with each other."""
     usual_rate = pairs.select(pl.sum("clicks") / pl.sum("examinations")).item()
-    eager = pl.col("clicks") > pl.col("examinations") * usual_rate / 2
-    words = pl.col("query").filter(eager).cast(pl.String).str.split(" ").explode()
+    eager, count = pl.col("clicks") > pl.col("examinations") * usual_rate / 2, pl.col("queries").list.len()
     found = (
         pairs.filter(~pl.col("plausible"))
         .group_by("picture")
-        .agg(pl.sum("clicks", "examinations"), queries=eager.sum(), commonest=words.unique_counts().max())
-        .filter(eager, pl.col("clicks") >= _FEW_CLICKS, pl.col("queries") >= _FEW_QUERIES)
-        .filter(pl.col("commonest") < 0.8 * pl.col("queries"))
+        .agg(pl.sum("clicks", "examinations"), queries=pl.col("query").filter(eager))
+        .filter(eager, pl.col("clicks") >= _FEW_CLICKS, count >= _FEW_QUERIES)
     )
     if len(found) > max(10, pairs["picture"].n_unique() / 50):  # then it is the backbone that misreads people
-        found = found.filter(pl.col("queries") > 4 * pl.median("queries"))
-    return found["picture"]
+        found = found.filter(count > 4 * count.median())
+    related = is_one_subject(scorer, found["queries"].to_list(), pairs["query"].unique().to_list())
+    return found["picture"].filter(~pl.Series(related, dtype=pl.Boolean))
 
 
 def _unreachable(pairs: pl.DataFrame) -> pl.Series:

@@ -11,7 +11,7 @@ from datagen.scores import Scorer
 from datagen.sessions import votes
 from retrieval.catalog.arrays import hash_of
 from retrieval.events.event import WORTH
-from retrieval.model.behaviour import UNTRIED, Behaviour, coverage, meaning_of, query_terms, relevance_signals
+from retrieval.model.behaviour import Behaviour, coverage, meaning_of, query_terms, relevance_signals, spread_of
 from retrieval.model.model import Model
 
 _HALF_LIFE = 14 * 86_400  # seconds, of a click's weight
@@ -48,11 +48,11 @@ def with_behaviour(model: Model, rows: pl.DataFrame, scorer: Scorer) -> Model:
     known, first = np.unique(items, return_index=True)
     worth, usual_worth = _worth(rows, known)
     item_values = np.column_stack([*attractiveness(found.levels[first]), worth])
-    error = item_values[known.searchsorted(items), 1]
+    (rate_if_right, error, _), right = item_values[known.searchsorted(items)].T, relevance(found, bare)
     pair_values = (
         found.rates * (1 + bare.clicks.sum(axis=1)),  # a bare click has no rate, but each is a reason to rank higher
-        np.sqrt(error**2 + UNTRIED**2 / (1 + examinations * found.rates)),
-        relevance(found, bare),
+        spread_of(error, right, examinations * rate_if_right),
+        right,
     )
     behaviour = Behaviour(
         clicks.weights,

@@ -58,7 +58,8 @@ def fit_heads(
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     pairs = max(task.pairs.positives.nnz for task in tasks)
-    steps = recipe.steps or int(np.clip(4 * pairs / recipe.batch, 250, 4000))
+    one_pass = pairs / recipe.batch
+    steps = recipe.steps or int(np.clip(max(4 * one_pass, min(8 * one_pass, 500) / len(tasks)), 250, 4000))
     if start is None:
         heads = _new_heads(tasks, pictures, recipe, random, device)
         schedule = Schedule(steps, recipe.rate, recipe.decay, _CHECKS)

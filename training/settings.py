@@ -19,9 +19,9 @@ class Recipe:
     mine_near: Literal["text", "picture"] = "text"
     negatives: int = 3
     batch: int = 384
-    steps: int | None = None  # by default, four passes over the larger set
+    steps: int | None = None  # by default, four passes over the larger set; more over a small one
     rate: float = 2e-3
-    dropout: float = 0.1
+    dropout: float = 0.1  # 0.25 for titles alone
     width: int = 256
     hidden: int = 512
     decay: float = 0.05

@@ -18,9 +18,8 @@ GRADES = np.array([0.03, 0.25, 1])  # of an item's attractiveness: its click rat
 SURE_PLACES = 10  # the same for everyone; exploration uses those from here to `_LAST_EXPLORED`
 _LAST_EXPLORED = 100
 _OPTIMISM = 0.4  # standard errors that an item is given the benefit of
-UNTRIED = 0.5  # the relative error that is added while an item has not been tried for a query
 WHOLE_TEXT = 0.8  # the text match from which an item counts as having all of a query's terms
-_PROVEN = 0.95
+_PROVEN, _WORTH_A_TRY = 0.95, 0.1  # chances that an item answers the query
 _COHORTS = 16  # few, so that answers can still be remembered
 PREFIX = "behaviour."
 
@@ -50,6 +49,11 @@ def coverage(evidence: np.ndarray, text_match: np.ndarray) -> np.ndarray:
     return np.maximum(1 - np.exp(-2 * evidence.clip(0)), text_match >= WHOLE_TEXT)
 
 
+def spread_of(error: np.ndarray, relevance: np.ndarray, trials: np.ndarray | float = 0) -> np.ndarray:
+    """The relative error of a click rate. An unlikely answer may be far better than it seems, until it is tried."""
+    return np.hypot(error, (1 - relevance / 2) / np.sqrt(1 + trials))
+
+
 def cohort_of(user: str) -> int:
     return hash_of(user) % _COHORTS
 
@@ -77,11 +81,16 @@ class Estimates:
         """An item that has had few chances is given the benefit of the doubt."""
         return self.merit + np.log1p(_OPTIMISM * self.error)
 
-    @property
-    def answers(self) -> np.ndarray:
-        """A mask of those that clicks show to answer the query, and of likely answers that belong on its first page."""
-        first_page = np.argsort(np.argsort(-self.hopeful)) < 2 * SURE_PLACES
-        return self.relevance > np.where(first_page, 0.5, np.where(self.tried, _PROVEN, 1))
+    def answers(self, matching: np.ndarray) -> np.ndarray:
+        """A mask of those that clicks show to answer the query, and of likely answers that belong on its first page.
+
+        Where the matches fill the first ten places, an item has to be one to get its chance below them.
+        """
+        page = 2 * SURE_PLACES
+        least = np.where(np.argsort(np.argsort(-self.hopeful)) < page, 0.5, np.where(self.tried, _PROVEN, 1))
+        if np.count_nonzero(matching) > SURE_PLACES:
+            least[np.argsort(-self.merit - 1.5 * self.spread)[:page]] = _WORTH_A_TRY
+        return self.relevance > least
 
     def order(self, first: np.ndarray, cohort: int | None = None) -> np.ndarray:
         """The items' places, best first; those in the mask `first` come before the rest.
@@ -135,7 +144,9 @@ class Behaviour:
         evidence = (_look_up(self.term_pairs, self.term_values, items ^ hash_of(word), 0)[1] for word in words)
         covered = coverage(np.min(list(evidence), axis=0)[:, 0], text_match)
         chances = grade_chances(relevance_signals(gaps, len(words), covered), self.weights, shift)
-        pairs = np.stack([attractiveness * (chances @ GRADES), np.hypot(error, UNTRIED), chances[:, -1]], axis=1)
+        pairs = np.stack(
+            [attractiveness * (chances @ GRADES), spread_of(error, chances[:, -1]), chances[:, -1]], axis=1
+        )
         meaning = meaning or self._borrowed(words, items[np.argsort(-gaps)[:SURE_PLACES]])
         tried, pairs = _look_up(self.pairs, self.pair_values, items ^ (meaning or 0), pairs)
         rates, spread, relevance = pairs.T

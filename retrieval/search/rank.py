@@ -85,7 +85,7 @@ class Ranker:
         matching = cutoff.sure & catalog.items_with(self.wanted)
         matching[self._matches(found, cutoff)] = True
         if estimates := estimates_of(self.retrieval, found, best):
-            matching[found.items[estimates.answers]] = True
+            matching[found.items[estimates.answers(matching[found.items])]] = True
         if self.passing is not self.wanted:
             found, estimates = self._candidates(size, self.passing), None
             matching[self._matches(found, cutoff)] = True
