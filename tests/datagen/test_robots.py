@@ -68,7 +68,7 @@ def test_clicks_where_nobody_looks_are_forged_even_for_one_query(read):
         (["red ball"], 6000, 2),  # a popular query's favourite
         (["Borealis red circle KX-5"], 31, 1),
         (["Borealis red circle KX-5"], 3000, 1),  # its exact name
-        (["red ball", "big red ball", "small red ball", "plain red ball", "borealis red ball", "red circle"], 3000, 1),
+        (["red ball", "borealis circle", "borealis red", "red circle"], 3000, 1),
     ],
 )
 def test_best_sellers_are_kept(read, queries, count, every, users):
