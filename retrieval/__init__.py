@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 # Nothing leaves the machine but model downloads. Both libraries read these as they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# Threads that spin while they wait make `train` several times slower beside a busy server, and the server too.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 if TYPE_CHECKING:
     from retrieval.errors import IndexBusy, InputError
