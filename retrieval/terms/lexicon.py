@@ -7,22 +7,27 @@ from pathlib import Path
 
 RARE = 2.5  # on the Zipf scale, where 3 is once in a million words; rarer spellings are mostly mistakes
 _LEAST_LISTED = 1.8
+_SLIP = 2  # on that scale: a word is mistyped once in a hundred times
 # Those that a typo in the Latin or Cyrillic alphabet could be taken for, or the other way round.
 OTHERS = ("en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "pl", "cs", "tr", "ro", "id", "ru", "uk")
 
 
 def frequency(word: str, language: str, thorough: bool = True) -> float:
-    """Of a word in lower case, on the Zipf scale; 0 if it is not listed. Unless `thorough`, only common ones are."""
-    return _frequencies({"no": "nb"}.get(language, language), thorough).get(word, 0)
+    """On the Zipf scale; 0 if it is not listed. Unless `thorough`, only common ones are."""
+    return _frequencies({"no": "nb"}.get(language, language), thorough).get(word.casefold(), 0)
 
 
-def seems_foreign(words: Sequence[str], languages: Sequence[str]) -> bool:
-    """Whether these words, taken together, are likelier in some other language than in any of these."""
+def seems_foreign(words: Sequence[str], languages: Sequence[str], mended: Sequence[str] = ()) -> bool:
+    """Whether these words, taken together, are likelier in some other language than in any of these.
 
-    def likelihood(language: str) -> float:
-        return sum(max(frequency(word, language, language in languages), RARE) for word in words)
+    They must also be likelier there than as a slip for `mended`.
+    """
 
-    return max(map(likelihood, OTHERS)) > max(map(likelihood, languages))
+    def likelihood(language: str, own: Sequence[str] = words) -> float:
+        return sum(max(frequency(word, language, language in languages) - RARE, 0) for word in own)
+
+    as_slip = max(likelihood(language, mended) for language in languages) - _SLIP
+    return max(map(likelihood, OTHERS)) > max(as_slip, *map(likelihood, languages))
 
 
 @cache

@@ -18,6 +18,8 @@ def understood(index, text, public=None):
         ("wranglr jeans", "wrangler jeans", ""),
         ("hodie for men", "hoodie for men", ""),
         ("hoddie for wemen", "hoodie for women", ""),
+        ("blak shirt", "black shirt", ""),
+        ("t - shirt", "t-shirt", ""),
         ("balck sandlas", "black sandals", ""),
         ("men's shrit", "men's shirt", ""),
         ("t shirt", "t-shirt", ""),
@@ -67,7 +69,7 @@ def test_what_is_understood(boutique, typed, text, taken):
 @pytest.mark.parametrize(
     "typed",
     [
-        *("sofa", "black boat", "shorts", "KX-240b", "chemise marron", "Sandalen für Damen", "犬の帽子"),
+        *("sofa", "black boat", "shorts", "KX-240b", "chemise marron", "Sandalen für Damen", "bläck", "犬の帽子"),
         *("Chanel No. 5", "no 5 perfume", "non-stick pan", "non-slip socks", "no-show socks", "no show socks"),
         *(
             "Sin City",

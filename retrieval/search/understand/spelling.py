@@ -17,7 +17,7 @@ _LONG, _LONGEST = 8, 30  # letters: from which a word may have two mistakes, and
 _MORE_USED, _OFTEN = 10, 3  # times
 _LIKELIER = 1.2  # on the Zipf scale: a rare but listed spelling is a typo only of a word that is so much commoner
 _TOKEN = re.compile(r"(\W*(?:non-)?)([^\W\d_]+(?:-[^\W\d_]+)?)((?:['’]s)?\W*)", re.IGNORECASE)
-_TEE_SHIRT = re.compile(r"\btee[ -]?(?=shirts?\b)", re.IGNORECASE)
+_TEE_SHIRT = re.compile(r"\b(?:tee[ -]?|t ?-+ ?)(?=shirts?\b)", re.IGNORECASE)
 
 
 class Vocabulary:
@@ -53,7 +53,7 @@ class Vocabulary:
         return text if once == text else self._corrected(once)  # a mended word may join its neighbour
 
     def _corrected(self, text: str) -> str:
-        tokens = (_TEE_SHIRT.sub("t-", text) if self.has("tshirt") else text).split(" ")
+        tokens = (_TEE_SHIRT.sub(lambda found: f"{found[0][0]}-", text) if self.has("tshirt") else text).split(" ")
         parts = [_TOKEN.fullmatch(token) for token in tokens]
         words = [own[0] if part and len(own := folded_words(part[2])) == 1 else "" for part in parts]
         # Stop words say little about the language: "for men" is even commoner in Danish.
@@ -91,8 +91,14 @@ class Vocabulary:
             return None
         usual = max(frequency(typed, language) for language in self.languages)
         better = (self._retyped(word, usual) if usual < RARE else None) or self._split(word, usual)
-        unknown = [own for own in query if not has_word(self.catalog, fold(own))] if better else []
-        return None if better and all(seems_foreign(own, self.languages) for own in (unknown, query)) else better
+        if not better or (
+            self.languages[0] == "en" and better.isascii() and not typed.isascii()
+        ):  # no slip adds accents
+            return None
+        unknown = [own for own in query if not has_word(self.catalog, fold(own))]
+        mended = [word for own in query for word in (better.split() if own == typed else [own])]
+        is_foreign = seems_foreign(unknown, self.languages) and seems_foreign(query, self.languages, mended)
+        return None if is_foreign else better
 
     def _retyped(self, word: str, usual: float) -> str | None:
         if not (nearest := self._nearest(word)):
