@@ -4,6 +4,7 @@ The figure is the expected clicks on the first ten results, as a share of what t
 """
 
 import os
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -12,13 +13,15 @@ import numpy as np
 import polars as pl
 
 from retrieval import Index
-from tests.benchmarks.workspace import main, show
+from retrieval.events.journal import Journal
+from retrieval.search.requests import SearchRequest, search_event
+from tests.benchmarks.workspace import clicksight, main, show
 from training import train
 from training.shoppers import Shoppers, make_wishes
 from training.simulation import rankings, shop_for_a_day
 
-SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "0 1 2").split()]
-FIRST = int(os.environ.get("FIRST_PRODUCT", 0))  # settings were chosen on the products from 1,500 on
+SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "1 2 3").split()]
+FIRST = int(os.environ.get("FIRST_PRODUCT", 0))  # settings were chosen on those from 1,500 on, and seed 0
 NIGHTS = int(os.environ.get("NIGHTS", 7))
 PRODUCTS, QUERIES, UNSEEN, SEARCHES = 1500, 1500, 300, 5000
 NEW_ON_DAY, BEST_SELLER = 4, 1.25  # its attractiveness: everyone who wants such a thing and sees it clicks
@@ -100,5 +103,22 @@ def few_clicks(space):
             show(f"seed {seed}, few clicks", titles=titles, clicks=clicks, before=before, after=after, reason=reason)
 
 
+def forged(space):
+    """On the demo, a script clicks one wrong picture five times for each of 119 queries, with and without user ids."""
+    clicksight("demo", "--index", at := space.scratch / "demo", "--model", "fast")
+    log, picture = at / "samples/simulated-clicks.csv", "toolbox.png"
+    asked = pl.read_csv(log)["query"].unique(maintain_order=True)
+    queries = asked.filter(~asked.str.contains("workshop"))[:119].to_list()
+    for ids in (True, False):
+        index = Index.open(shutil.copytree(at, space.scratch / f"forged-{ids}"))
+        searcher, journal = index.searcher(), Journal(index.folder.path)
+        for number, request in enumerate([SearchRequest(query, 1000) for query in queries] * 5):
+            event = search_event(searcher.generation, request, searcher.search(request), f"new{number}" * ids)
+            journal.click(journal.search(event), picture)
+        report = train(index, log)
+        in_top_ten = sum(picture in [hit.id for hit in hits] for hits in index.search_batch(queries))
+        show("forged", user_ids=ids, dropped=report.data.robot_clicks, in_top_ten=in_top_ten, reason=report.reason)
+
+
 if __name__ == "__main__":
-    main(nights, few_clicks)
+    main(nights, few_clicks, forged)
