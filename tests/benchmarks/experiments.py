@@ -14,7 +14,7 @@ from tests.benchmarks.workspace import main, show
 from training.shoppers import LOOKS, PAGE
 
 RUNS, GAIN, POWER, LOOKS_TAKEN = 200, 1.05, 0.9, 14
-EQUAL_SEARCHES = 2800
+EQUAL_SEARCHES = 1400
 
 
 def experiments(space):

@@ -105,7 +105,8 @@ def few_clicks(space):
 
 def forged(space):
     """On the demo, a script clicks one wrong picture five times for each of 119 queries, with and without user ids."""
-    clicksight("demo", "--index", at := space.scratch / "demo", "--model", "fast")
+    shown = clicksight("demo", "--index", at := space.scratch / "demo").output
+    show("demo", **shown["shares"], reason=shown["report"]["reason"], examples=shown["examples"])
     log, picture = at / "samples/simulated-clicks.csv", "toolbox.png"
     asked = pl.read_csv(log)["query"].unique(maintain_order=True)
     queries = asked.filter(~asked.str.contains("workshop"))[:119].to_list()
