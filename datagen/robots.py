@@ -13,7 +13,7 @@ from datagen.sessions import LAST_POSITION, count_clicks, lists_skips, once_per_
 
 _MOST_REPEATS = 30  # times that one person may plausibly choose one picture
 _OUTLIER = 10  # times more clicks than anything comparable
-_BUSY, _TRENDING = 100, 1000  # clicks below which nothing is a flood, and no plausible result is
+_BUSY, _TRENDING = 100, 1000  # clicks below which nothing is a flood, and none of a picture with as many where it fits
 _NEVER_SKIPPED = 0.9  # clicks to an impression
 _FEW_CLICKS, _FEW_QUERIES, _MANY_QUERIES = 20, 5, 20  # below which stray clicks are chance
 _DEEP = 20  # the position below which few look
@@ -71,7 +71,7 @@ def _floods(pairs: pl.DataFrame) -> pl.DataFrame:
     clicks = pl.col("clicks")
     return pairs.filter(
         clicks > max(_BUSY, _OUTLIER * busy),
-        (clicks > _TRENDING) | ~pl.col("plausible"),
+        (clicks > _TRENDING) | (clicks > (clicks * pl.col("plausible")).sum().over("picture")),
         clicks > _OUTLIER * (clicks.sum().over("query") - clicks),
         clicks > _NEVER_SKIPPED * pl.col("impressions"),
         ~pl.col("obvious"),

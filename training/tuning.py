@@ -63,7 +63,8 @@ def best_model(
     ]
     if settings.minutes is None and (live or len(data.tune[data.deciding].pairs) < _TO_TELL_RECIPES):
         variations = []
-    inherited = {name: live.report["chosen"][name] for change in _VARIATIONS for name in change if live and live.report}
+    chosen = live.report.get("chosen", {}) if live else {}
+    inherited = {name: chosen[name] for change in _VARIATIONS for name in change if name in chosen}
     if tasks == {"title_rule"}:  # each picture has few texts, which are soon learned by heart
         inherited["dropout"] = 0.25
     recipe, best, best_score, tried, took = Recipe(**inherited | settings.recipe), start, -np.inf, 0, 0.0

@@ -1,7 +1,7 @@
 """The recorded searches and clicks, as a search log."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -18,6 +18,7 @@ from retrieval.index.migration import OLD_PICTURES
 
 _SEEN = 100  # results of an answer that count as shown, or all down to the last click
 _UNCLICKED = 8  # searches without a click that one with a click admits, of the same query
+_MANY_QUERIES = 20
 _BATCH = 100_000  # rows
 _STRENGTH = {"click": 0, "cart": 1, "download": 2, "purchase": 3}  # a result has one row, with its strongest action
 _ABOUT = ("search", "time", "query", "language", "user", "filters", "sort", "model")
@@ -106,6 +107,7 @@ def _rows(files: list[Path], everything: bool, results: _Results) -> Iterator[tu
             if "click" in click:
                 own = clicks[click["search"]]
                 own[click["position"]] = max(click, own.get(click["position"], click), key=_strength)
+    standing = set() if everything else _standing_filters([next(iter(own.values())) for own in clicks.values()])
     room = {click["query"]: _UNCLICKED for own in clicks.values() for click in own.values()}
     for file in files:
         for *_, search in records(file, b'"hits": '):
@@ -113,10 +115,20 @@ def _rows(files: list[Path], everything: bool, results: _Results) -> Iterator[tu
             if chosen or left:
                 room[search["query"]] = min(left + _UNCLICKED, 3 * _UNCLICKED) if chosen else left - 1
             if chosen or left or everything:
+                search["where"] = [own for own in search.get("where", ()) if own not in standing]
                 yield from _shown(search, chosen, len(search["hits"]) if everything else _SEEN, results)
     for click in (click for own in clicks.values() for click in own.values()):  # a power cut can take a search's line
         found = results.find(click["click"], click.get("item"), click.get("identity"))
         yield _row(_about(click), found, click["position"], click, bool(click.get("pinned")))
+
+
+def _standing_filters(searches: list[dict[str, Any]]) -> set[str]:
+    """Those that the site adds to nearly every search, such as in_stock=true. They say nothing of what a user wants."""
+    searches = [search for search in searches if search["query"]]
+    if len({search["query"] for search in searches}) < _MANY_QUERIES:
+        return set()
+    uses = Counter(condition for search in searches for condition in search.get("where", ()))
+    return {condition for condition, count in uses.items() if count >= 0.9 * len(searches)}
 
 
 def _shown(

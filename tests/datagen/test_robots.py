@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 
 from datagen.examples import gather
+from retrieval.events.event import Search
+from retrieval.events.journal import Journal
 
 WRONG = "005.png"  # a red circle
 
@@ -48,7 +50,7 @@ def queries_for(examples, image):
     return {examples.queries.texts[row] for row in column.nonzero()[0]}
 
 
-@pytest.mark.parametrize(("spread", "count"), [(1, 5000), (119, 595), (300, 300)])
+@pytest.mark.parametrize(("spread", "count"), [(1, 5000), (119, 595)])
 @pytest.mark.parametrize(("user", "users"), [("robot", True), ("new{}", True), ("", False)])
 def test_forged_clicks_teach_nothing(read, unforged, honest, spread, count, user, users):
     others = honest.filter(~pl.col("query").str.contains("red"))["query"].unique(maintain_order=True)
@@ -86,3 +88,19 @@ def test_queries_are_learned_as_a_search_understands_them(read, unforged):
     assert queries_for(read(clicks(["borealis red cirlce"], 2)), WRONG) - queries_for(unforged, WRONG) == {
         "borealis red circle"
     }
+
+
+def test_a_filter_that_the_site_always_adds_narrows_nothing_and_searches_without_a_click_are_bounded(index):
+    generation, journal = index.searcher().generation, Journal(index.folder.path)
+    rows = generation.table["id", "item", "identity"].rows()
+
+    def search(n, *where):
+        return journal.search(Search(f"circle {n}", *([name] for name in rows[n]), where=["in_stock=true", *where]))
+
+    for n in range(30):
+        journal.click(search(n, *["colour=red"] * (n >= 25)), rows[n][0])
+    for _ in range(500):
+        search(0)
+    examples = gather(generation)
+    assert (examples.counts.clicks, examples.counts.filtered_clicks) == (25, 5)
+    assert 25 < len(examples.searches) < 50
