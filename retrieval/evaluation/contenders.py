@@ -45,12 +45,12 @@ def _open(live: Searcher, name: str) -> Searcher:
     if name not in (UNTRAINED, *(path.name for path in folder.model_path("").iterdir())):
         raise InputError(f"The index keeps no model {name[:40]!r} any more; choose another.")
     model = live.model.untrained() if name == UNTRAINED else Model.load(folder.model_path(name))
-    candidates = folder.manifest().candidates
+    candidates, wanted = folder.manifest().candidates, (record.catalog, model.digest())
     for number in reversed(folder.generation_numbers()):
         with suppress(InputError):
             kept = Generation(folder, number)
             is_stored = not kept.record.qdrant or number in candidates
-            if is_stored and (kept.record.catalog, kept.record.model) == (record.catalog, model.digest()):
+            if is_stored and (kept.record.catalog, kept.record.model) == wanted:
                 kept.hold()
                 return Searcher(kept, queries=live.queries)
     if live.catalog.picture_count > MOST_IN_MEMORY:

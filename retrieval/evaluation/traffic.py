@@ -71,6 +71,7 @@ def traffic(index: Path, days: int, listed: int = _LISTED) -> Traffic:
         visits.filter(~pl.col("thinned"))
         .group_by("query")
         .agg(pl.sum(*_SUMS), recent=(pl.col("day") > today - timedelta(recent_days)).sum())
+        .with_columns(pl.col("query").cast(pl.String))
     )
     return Traffic(
         total,

@@ -75,4 +75,6 @@ def _summarise(file: Path) -> pl.DataFrame:
 
 def _hashed(table: pl.DataFrame) -> pl.DataFrame:
     hashes = (pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in ("visit", "result"))
-    return table.with_columns(*hashes, pl.col("query").str.to_lowercase())
+    return table.with_columns(
+        *hashes, pl.col("query").str.to_lowercase().cast(pl.Categorical), pl.col("action").cast(pl.Categorical)
+    )

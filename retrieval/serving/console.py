@@ -1,7 +1,7 @@
 """What the console's routes do. Its searches are not recorded, so the owner's looking teaches the model nothing."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -30,8 +30,7 @@ class Console:
         live = self.index.searcher()
         request = SearchRequest(clean_query(text), _COMPARED, explain=True, public=self._public)
         answer = self._contenders.searcher(live, model).search(request)
-        words = folded_words(answer.understood.text)
-        rules = [rule for rule in live.rules.all if folded_words(rule.query) == words]
+        rules = _for_query(live.rules.all, answer.understood.text)
         return answer.to_json() | {"pinned": answer.pinned, "rules": self._listed(rules)}
 
     def pool(self, text: str) -> dict[str, Any]:
@@ -45,20 +44,14 @@ class Console:
     def add_rule(self, query: str, action: str, item: str, value: str) -> None:
         """It takes the place of any other rule on that item for that query."""
         new = checked_rule(self.index.searcher().generation, query, action, item, value)
-        words = folded_words(new.query)
         with self.folder.rules.editing() as rules:
             if new.item:
-                same = {rule for rule in rules if rule.identity == new.identity and folded_words(rule.query) == words}
-                listed = zip(rules, self._listed(rules), strict=True)
-                rules[:] = [rule for rule, shown in listed if rule not in same or shown["item"] != new.item]
+                self._drop(rules, new.query, item=new.item)
             rules.append(new)
 
     def remove_rule(self, query: str, action: str, item: str, value: str) -> None:
-        """As `rules` lists it."""
-        unwanted = {"query": query, "action": action, "item": item, "value": value}
         with self.folder.rules.editing() as rules:
-            listed = zip(rules, self._listed(rules), strict=True)
-            rules[:] = [rule for rule, shown in listed if not unwanted.items() <= shown.items()]
+            self._drop(rules, query, action=action, item=item, value=value)
 
     def roll_back(self, generation: int, catalog: bool) -> int:
         """`generation` is the one that the owner saw as live, so that a second press does not go back twice."""
@@ -75,6 +68,12 @@ class Console:
             with suppress(InputError):
                 yield self._contenders.searcher(live, name)
 
+    def _drop(self, rules: list[Rule], query: str, **cells: str) -> None:
+        """Take out this query's rules that are listed with these cells."""
+        own = _for_query(rules, query)
+        dropped = {rule for rule, row in zip(own, self._listed(own), strict=True) if cells.items() <= row.items()}
+        rules[:] = [rule for rule in rules if rule not in dropped]
+
     def _listed(self, rules: list[Rule]) -> list[dict[str, Any]]:
         """Each with its item's present id, title and picture."""
         generation = self.index.searcher().generation
@@ -85,3 +84,8 @@ class Console:
             picture = next((own.id for own in item.pictures if own.key), None) if item else None
             rule |= {"title": item and item.title, "id": picture, "gone": bool(rule["item"]) and not item}
         return listed
+
+
+def _for_query(rules: Iterable[Rule], query: str) -> list[Rule]:
+    words = folded_words(query)
+    return [rule for rule in rules if folded_words(rule.query) == words]

@@ -25,7 +25,10 @@ def write_journal(index, searches):
         name = f"{time.strftime('%Y%m%d', time.gmtime(start))}-{first:08x}"
         with (index / "clicks" / f"{name}.jsonl").open("w") as file:
             for n, rank in enumerate(random.zipf(1.2, min(FILE_LINES, searches - first)).tolist()):
-                head, user = f'{{"search": "{name}-{n}", "time": {start + n}, "query": "query {rank}"', f'"user": "{n}"'
+                head, user = (
+                    f'{{"search": "{name}-{n}", "time": {start + n}, "query": "query {rank}"',
+                    f'"user": "{first + n}"',
+                )
                 file.write(f'{head}, {rest}, {user}, "total": {rank % 20}}}\n')
                 if n % 3 == 0:
                     file.write(f'{head}, {user}, "click": "00000.jpg", "position": 1, "action": "click"}}\n')

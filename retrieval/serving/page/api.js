@@ -2,8 +2,6 @@
 
 import { find } from "./dom.js";
 
-const PATIENCE = 30_000; // milliseconds
-
 export class Failure extends Error {
   constructor(message, status = 0) {
     super(message);
@@ -27,9 +25,9 @@ export const pictureAddress = (route, id) => `${route}/${encodeURIComponent(id)}
 export class Client {
   #asking = null;
 
-  // The key is kept under this name for as long as the tab lasts.
-  constructor(name) {
-    this.name = name;
+  // The key is kept under this name for as long as the tab lasts. An answer is waited for so many `seconds`.
+  constructor(name, seconds) {
+    Object.assign(this, { name, seconds });
   }
 
   get key() {
@@ -50,7 +48,7 @@ export class Client {
       const key = this.key;
       const bytes = String.fromCharCode(...new TextEncoder().encode(key));
       const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${bytes}` }) };
-      const limits = [signal, AbortSignal.timeout(options.body ? 3 * PATIENCE : PATIENCE)].filter(Boolean);
+      const limits = [signal, AbortSignal.timeout(1000 * this.seconds * (options.body ? 3 : 1))].filter(Boolean);
       const answer = await read(address, { ...options, headers, signal: AbortSignal.any(limits) }).catch(() => null);
       signal?.throwIfAborted();
       if (!answer) throw new Failure("The server cannot be reached.");

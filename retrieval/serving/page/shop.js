@@ -4,7 +4,7 @@ import { Client, parameters, pictureAddress } from "./api.js";
 import { make } from "./dom.js";
 
 const TRIES = 3;
-export const server = new Client("clicksight-key");
+export const server = new Client("clicksight-key", 30);
 
 // Lets training give each visitor one vote. It is random, lasts as long as the tab, and is stored hashed.
 export const user = sessionStorage.getItem("clicksight-user") ?? crypto.getRandomValues(new Uint32Array(3)).join("-");

@@ -3,7 +3,7 @@
 import { Client, Failure, Latest, parameters, pictureAddress } from "../api.js";
 import { button, fill, find, make, toast } from "../dom.js";
 
-export const server = new Client("clicksight-admin-key");
+export const server = new Client("clicksight-admin-key", 600); // a large index is slow to roll back
 
 export const number = (value) => Math.round(value).toLocaleString();
 export const percent = (rate) => (rate === null ? "–" : rate.toLocaleString([], { style: "percent", maximumFractionDigits: 1 }));
