@@ -4,6 +4,7 @@ import { make } from "../dom.js";
 import { moment } from "./parts.js";
 
 const DAY = 86_400_000;
+const FEWEST_DAYS = 7;
 const dayName = (day) => new Date(day).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
 
 function shape(tag, attributes, ...children) {
@@ -28,7 +29,7 @@ function line(heights) {
   const point = (height, place) => `${place + 0.5} ${1 - height}`;
   const through = heights.map((height, place) => (height === null ? "" : `${(heights[place - 1] ?? null) === null ? "M" : "L"}${point(height, place)}`));
   const dots = heights.map((height, place) => (height === null ? "" : `M${point(height, place)}h0`));
-  return [shape("path", { d: through.join("") }), shape("path", { d: dots.join(""), class: "dots" })];
+  return [shape("path", { d: through.join("") }), shape("path", { d: dots.join(""), class: "dots", "stroke-width": heights.length > 14 ? 4 : 7 })];
 }
 
 function mark({ time, model }, days) {
@@ -37,13 +38,17 @@ function mark({ time, model }, days) {
   return element;
 }
 
-export function plot({ title, name, format, isRate }, { days, total, model_changes }) {
+export function plot({ title, name, format, isRate }, report) {
+  const { total } = report;
+  const first = report.days.findIndex((day, place) => day.searches || day.purchases || place >= report.days.length - FEWEST_DAYS);
+  const days = report.days.slice(first); // a new shop's few days get the whole width
+  const changes = report.model_changes.filter(({ time }) => time >= days[0].day);
   const values = days.map((day) => day[name]);
   const top = ceiling(Math.max(...values, isRate ? 0.02 : 2));
   const heights = values.map((value) => (value === null ? null : value / top));
   const drawing = shape("svg", { viewBox: `0 0 ${days.length} 1`, preserveAspectRatio: "none" }, ...(isRate ? line : bars)(heights));
   const reading = make("span", { className: "faint" });
-  const area = make("div", { className: "area" }, drawing, model_changes.map((own) => mark(own, days)));
+  const area = make("div", { className: "area" }, drawing, changes.map((own) => mark(own, days)));
   area.onpointermove = ({ clientX }) => {
     const { left, width } = area.getBoundingClientRect();
     const day = days[Math.floor(((clientX - left) / width) * days.length)];
