@@ -12,6 +12,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from retrieval.catalog.arrays import hash_of
+from retrieval.terms.equivalents import with_usual_names
 from retrieval.terms.words import terms
 
 GRADES = np.array([0.03, 0.25, 1])  # of an item's attractiveness: its click rate as a wrong, partial and right answer
@@ -20,6 +21,7 @@ _LAST_EXPLORED = 100
 _OPTIMISM = 0.4  # standard errors that an item is given the benefit of
 WHOLE_TEXT = 0.8  # the text match from which an item counts as having all of a query's terms
 _PROVEN, _WORTH_A_TRY = 0.95, 0.1  # chances that an item answers the query
+_MOST_BORROWED = 1.2  # times what the first stage expects: the best seller for "shirt" may be no "striped shirt"
 _COHORTS = 16  # few, so that answers can still be remembered
 PREFIX = "behaviour."
 
@@ -59,7 +61,8 @@ def cohort_of(user: str) -> int:
 
 
 def query_terms(text: str, language: str) -> tuple[str, ...]:
-    return terms(text, language) or (text.lower(),)
+    """Colours and wearers go by one name, so that `Damen schwarz` is pooled with `women black`."""
+    return terms(with_usual_names(text), language) or (text.lower(),)
 
 
 def meaning_of(words: Sequence[str], ordered: bool = False) -> int:
@@ -147,9 +150,10 @@ class Behaviour:
         pairs = np.stack(
             [attractiveness * (chances @ GRADES), spread_of(error, chances[:, -1]), chances[:, -1]], axis=1
         )
+        most = np.inf if meaning else _MOST_BORROWED * pairs
         meaning = meaning or self._borrowed(words, items[np.argsort(-gaps)[:SURE_PLACES]])
         tried, pairs = _look_up(self.pairs, self.pair_values, items ^ (meaning or 0), pairs)
-        rates, spread, relevance = pairs.T
+        rates, spread, relevance = np.minimum(pairs, most).T
         merit = np.log(rates * worth) + 1e-6 * gaps
         if trust < 1:
             plain = grade_chances(relevance_signals(gaps, len(words), 0 * gaps), self.weights) @ GRADES

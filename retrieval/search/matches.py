@@ -13,6 +13,7 @@ _TOP = 3  # hits whose pictures are looked at
 _WHOLE = 0.8  # of a query's terms, by rarity: such a text answers it, whatever the picture shows
 _SURE = 0.9
 _CUT, _CONTRARY_CUT = 0.64, 0.78  # of the way from an ordinary score to that of the first hits
+_TRAINED_CUT = 0.72  # where training met every term: learned scores set right answers further apart
 _NONE = (np.inf, np.inf)
 _MOST_BY_LOOKS = 1000  # pictures that are looked through, where there is little text to go by
 
@@ -45,7 +46,8 @@ def find_cutoff(retrieval: Retrieval, candidates: Candidates) -> Cutoff:
         return Cutoff(coverage >= _WHOLE, contrary, _NONE, confidence)
     first = scores[top].mean() if len(scores) >= LEAST_DEPTH else scores[top[0]]
     low, way = retrieval.ordinary, max(first - retrieval.ordinary, 0)
-    cutoff = Cutoff(sure, contrary, (low + _CUT * way, low + _CONTRARY_CUT * way), confidence)
+    cut = _TRAINED_CUT if retrieval.model.knows(retrieval.query.text) else _CUT
+    cutoff = Cutoff(sure, contrary, (low + cut * way, low + _CONTRARY_CUT * way), confidence)
     sure |= _beyond(retrieval, candidates, cutoff)
     return cutoff
 

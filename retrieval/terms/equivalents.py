@@ -1,5 +1,6 @@
 """Colours, and whom a thing is for: shoppers name these in their own language, whatever the catalogue's is."""
 
+import re
 from functools import cache, lru_cache
 
 from retrieval.terms.folding import fold
@@ -48,6 +49,16 @@ def colour_names(word: str) -> tuple[str, ...]:
 def equivalents(word: str) -> tuple[str, ...]:
     """The same for a colour or a wearer, in this language and in others."""
     return colour_names(word) or _WEARER_NAMES.get(word, ())
+
+
+def with_usual_names(text: str) -> str:
+    """With each colour and wearer under its first English name."""
+
+    def usual(found: re.Match[str]) -> str:
+        names = equivalents(word := fold(found[0]))
+        return names[0] if names and not is_plain_word(word) else found[0]
+
+    return re.sub(r"[^\W\d_]+", usual, text)
 
 
 @lru_cache(4096)

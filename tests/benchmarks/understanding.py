@@ -5,6 +5,7 @@ import polars as pl
 
 from retrieval import Index
 from retrieval.search.requests import SearchRequest
+from retrieval.terms.words import terms
 from tests.benchmarks.baseline import timed
 from tests.benchmarks.wordings import dev_judgments
 from tests.benchmarks.workspace import clicksight, main, show
@@ -23,11 +24,22 @@ def shops(space, name="catalog"):
     yield "trained", space.fashion(name, True, "--model", space.kept / "fashion")
 
 
+def development_queries(space, name):
+    """Generated ones, on which settings are chosen; none has the terms of a query that is reported on."""
+    files = [space.data / f"fashion/{own}.tsv" for own in ("catalog-typed", "catalog-judgments", "new-judgments")]
+    reported = {
+        frozenset(terms(text)) for file in files for text in pl.read_csv(file, separator="\t")["query"].unique()
+    }
+    judged = dev_judgments(pl.read_csv(space.data / f"fashion/{name}.csv"), 150)
+    fresh = [text for text in judged["query"].unique() if frozenset(terms(text)) not in reported]
+    return judged.filter(pl.col("query").is_in(fresh))
+
+
 def development(space):
-    """The generated queries on which settings are chosen. They are about other products than those reported on."""
-    dev_judgments(pl.read_csv(space.data / "fashion/new.csv")).write_csv(space.scratch / "dev.csv")
-    for label, at in shops(space, "new"):
-        by_kind(f"development, {label}", at, space.scratch / "dev.csv")
+    for name in ("catalog", "new"):
+        development_queries(space, name).write_csv(space.scratch / "dev.csv")
+        for label, at in shops(space, name):
+            by_kind(f"development, {name}, {label}", at, space.scratch / "dev.csv")
 
 
 def fashion(space):

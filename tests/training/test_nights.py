@@ -144,7 +144,7 @@ def tastes(built, tmp_path_factory):
     return index
 
 
-@pytest.mark.parametrize("query", ["red circle", "Circles, RED"])
+@pytest.mark.parametrize("query", ["red circle", "Circles, RED", "circle rouge"])
 def test_purchases_count_above_clicks_for_every_wording(tastes, query):
     assert ids(tastes.search(query, 2)) == ["005.png", "004.png"]
 

@@ -16,6 +16,7 @@ _MOST_WORDS = 60_000  # to correct to, the commonest
 _LONG, _LONGEST = 8, 30  # letters: from which a word may have two mistakes, and up to which it is looked at
 _MORE_USED, _OFTEN = 10, 3  # times
 _LIKELIER = 1.2  # on the Zipf scale: a rare but listed spelling is a typo only of a word that is so much commoner
+_LIKELY_SLIP = 5  # times as likely: a slip that keeps the first letter; and again, one that only swaps letters
 _TOKEN = re.compile(r"(\W*(?:non-)?)([^\W\d_]+(?:-[^\W\d_]+)?)((?:['’]s)?\W*)", re.IGNORECASE)
 _TEE_SHIRT = re.compile(r"\b(?:tee[ -]?|t ?-+ ?)(?=shirts?\b)", re.IGNORECASE)
 
@@ -132,7 +133,8 @@ class Vocabulary:
                 for other, distance, _ in near:
                     if other != word and (other[0] == word[0] or (distance == 1 and len(word) > 3)):
                         mended = other if other.endswith("s") else other + ending
-                        found.append((distance, other[0] != word[0], -self._count(other), mended))
+                        is_likely = (other[0] == word[0]) + (sorted(other) == sorted(form))
+                        found.append((distance, -self._count(other) * _LIKELY_SLIP**is_likely, mended))
         return min(found)[-1] if found else None
 
     def _count(self, word: str) -> int:
