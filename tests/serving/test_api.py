@@ -224,6 +224,6 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
 
 def test_a_description_is_never_served_as_the_title(index, tmp_path):
     (tmp_path / "c.csv").write_text("image,description\n000.png,secret supplier\n")
-    index.update(catalog=tmp_path / "c.csv")
+    index.update(catalog=tmp_path / "c.csv", force=True)
     with serving(index.folder.path) as server:
         assert "secret" not in server.get("/search?q=ball&k=1000").text + server.get("/about").text
