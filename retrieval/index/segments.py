@@ -12,6 +12,7 @@ from safetensors.numpy import save
 from retrieval.catalog.catalog import Catalog
 from retrieval.errors import InputError
 from retrieval.files.durable import discard, staged
+from retrieval.index.clusters import update_clusters
 from retrieval.index.features import FeatureStore
 from retrieval.index.folder import IndexFolder
 from retrieval.index.stores.contract import Batch, SegmentMissing
@@ -42,6 +43,7 @@ class Segments:
         points, store, digest = np.unique(catalog.rows.picture_points), self._folder.store(qdrant), model.digest()
         if not len(points):
             return []
+        update_clusters(self._folder.picture_features(model.backbone), points)
         own = [entry for entry in self.entries() if (entry.model, entry.qdrant) == (digest, qdrant)]
         lacks = {entry.name: np.setdiff1d(points, entry.points, assume_unique=True) for entry in own}
         for base in sorted(own, key=lambda entry: len(lacks[entry.name])):

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from retrieval.catalog.arrays import distinct
+from retrieval.index.clusters import LEAST_SCORED, Clusters, Shortcut
 from retrieval.index.generation import Generation
 from retrieval.index.segments import vectors_of
-from retrieval.index.stores.contract import Batch, Scored, Segment, SegmentMissing, scored
+from retrieval.index.stores.contract import EXACT_UP_TO, Batch, Scored, Segment, SegmentMissing, scored
 from retrieval.index.stores.memory import MemorySegment
 from retrieval.model.model import Model
 from retrieval.progress import log
@@ -62,6 +63,12 @@ class Vectors:
         best = np.lexsort((points, -scores))[:k]
         return points[best], scores[best]
 
+    def nearest_of(self, query: np.ndarray, k: int, points: np.ndarray, rows: np.ndarray) -> Scored:
+        """Among these rows of `points`, which are those of all the catalogue's pictures."""
+        if len(rows) > LEAST_SCORED and self._stored and (shortcut := self._stored.shortcut):
+            rows = shortcut.promising(query, points, rows, k)
+        return self.nearest(query, k, points[rows]) if len(rows) else scored([])
+
     def scores(self, query: np.ndarray, points: np.ndarray) -> Scored:
         return _joined(self._ask(lambda segment: segment.scores(query, points)) if len(points) else [])
 
@@ -97,6 +104,13 @@ class _Stored:
             self._segments = [store.open(name) for name in generation.record.segments]
         except SegmentMissing:
             self._recover()
+
+    @cached_property
+    def shortcut(self) -> Shortcut | None:
+        model = self._generation.model
+        features = self._generation.folder.picture_features(model.backbone)
+        clusters = Clusters.read(features) if len(self._points) > EXACT_UP_TO else None
+        return Shortcut(clusters, model) if clusters else None
 
     def ask(self, question: Question) -> list[Batch]:
         try:

@@ -11,7 +11,8 @@ from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.matching import TextMatch, match_terms, match_text, terms_of
 from retrieval.catalog.text import STATED, code_of, title_weight
 from retrieval.encoders.encoder import unit
-from retrieval.index.stores.contract import SCANNED_UP_TO, Scored, scored
+from retrieval.index.clusters import LEAST_SCORED
+from retrieval.index.stores.contract import Scored, scored
 from retrieval.index.vectors import Vectors
 from retrieval.model.score import ORDINARY, fill_text, fill_visual, text_score
 from retrieval.search.feedback import SEEDS, feedback_terms
@@ -242,26 +243,22 @@ class Retrieval:
         """What passes among the nearest of all, if that is enough. Else the store is told what passes."""
         if self.vector is None:
             return np.zeros(0, np.int32)
-        catalog, among, k = self.catalog, None, depth
+        catalog, rows, k = self.catalog, None, depth
         while True:
-            points, _ = (
-                self.nearest(k) if among is None else self._remember(self.vectors.nearest(self.vector, k, among))
-            )
+            if rows is None:
+                points, _ = self.nearest(k)
+            else:
+                points, _ = self._remember(self.vectors.nearest_of(self.vector, k, catalog.rows.picture_points, rows))
             items = distinct(catalog.rows.picture_items[catalog.points.join(points)[1]])
             items = items[allowed[items]]
             if len(items) >= count or len(points) < k:
                 return items
-            if among is None:
-                passing = catalog.pictures_in(allowed)
-                needed = int(1.2 * k * count / max(len(items), 1))
-                if np.count_nonzero(passing) <= SCANNED_UP_TO or needed > max(_MOST_OVERFETCHED, 4 * depth):
-                    among, k = catalog.rows.picture_points.compress(passing), depth
-                    if not len(among):
-                        return items
-                else:
-                    k = needed
-            else:
+            if rows is not None:
                 k *= 4
+                continue
+            passing, k = catalog.pictures_in(allowed), int(1.2 * k * count / max(len(items), 1))
+            if np.count_nonzero(passing) <= LEAST_SCORED or k > max(_MOST_OVERFETCHED, 4 * depth):
+                rows, k = np.flatnonzero(passing), depth
 
     def _scores(self, points: np.ndarray) -> np.ndarray:
         assert self.vector is not None

@@ -107,13 +107,15 @@ class Searcher:
         return found[self.catalog.items_with(ranker.passing)[found]]
 
     def warm(self) -> None:
-        """Load the words for spelling and completion, and the stored features of the most popular queries."""
+        """Load the words for spelling and completion, the clusters, and the features of popular queries."""
         popular, store = self.model.popular_queries, self.generation.folder.text_features(self.model.backbone)
         texts = nlargest(_POPULAR, popular, popular.__getitem__)
         keys = np.array([content_key(text.encode()) for text in texts], object)
         stored = np.flatnonzero(~store.missing(keys.tolist()))
         self.queries.remember([texts[row] for row in stored], store.get(keys[stored].tolist()))
         self._vocabulary.warm()
+        points = self.catalog.rows.picture_points
+        self.vectors.nearest_of(np.ones(self.model.width, np.float32), 1, points, np.arange(len(points)))
         self.suggest("a")
 
     def texts_of(self, requests: Sequence[SearchRequest]) -> list[str]:
