@@ -54,12 +54,7 @@ def test_every_kind_of_system_can_be_compared(evaluate, trained, shop):
     assert untrained["gain"]["ndcg@10"]["low"] > 0 and folder["gain"]["ndcg@10"]["mean"] == 0
     assert bm25["ndcg@10"] == pytest.approx(1 / 3, abs=0.05)  # it knows the colour, but not users' words for shapes
     groups = {name: group["queries"] for name, group in result["groups"].items()}
-    assert (
-        groups["training: seen"] + groups["training: unseen"]
-        == groups["language: en"]
-        == groups["length: 1-2 terms"]
-        == 30
-    )
+    assert groups["training: seen"] == groups["language: en"] == groups["length: 1-2 terms"] == 30
 
 
 def test_a_regression_fails_only_when_asked(evaluate, shop):
