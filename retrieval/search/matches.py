@@ -6,7 +6,7 @@ import numpy as np
 
 from retrieval.catalog.matching import rival_items
 from retrieval.search.confidence import CALIBRATION, chance_of
-from retrieval.search.retrieve import LEAST_DEPTH, Candidates, Retrieval
+from retrieval.search.retrieve import LEAST_DEPTH, MOST_BY_LOOKS, Candidates, Retrieval
 from retrieval.terms.equivalents import rivals
 
 _TOP = 3  # hits whose pictures are looked at
@@ -15,7 +15,6 @@ _SURE = 0.9
 _CUT, _CONTRARY_CUT = 0.64, 0.78  # of the way from an ordinary score to that of the first hits
 _TRAINED_CUT = 0.72  # where training met every term: learned scores set right answers further apart
 _NONE = (np.inf, np.inf)
-_MOST_BY_LOOKS = 1000  # pictures that are looked through, where there is little text to go by
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,9 @@ def _beyond(retrieval: Retrieval, candidates: Candidates, cutoff: Cutoff) -> np.
     more = np.zeros(len(catalog.alive), bool)
     if len(found) < LEAST_DEPTH:
         return more
-    if 2 * catalog.rows.with_text < len(catalog.alive) or retrieval.by_picture:
-        points, scores = retrieval.nearest(_MOST_BY_LOOKS)
-        more[catalog.rows.picture_items[catalog.points.join(points[scores >= cutoff.least[0]])[1]]] = True
+    if retrieval.goes_by_looks:
+        pictures, scores, _ = retrieval.nearest(MOST_BY_LOOKS)
+        more[catalog.rows.picture_items[pictures[scores >= cutoff.least[0]]]] = True
     elif (usual := np.median(retrieval.read[found])) > 0:
         more = retrieval.read >= usual
     more[candidates.items] = False

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from retrieval.catalog.matching import TextMatch, match_terms, match_text, terms
 from retrieval.catalog.text import STATED, code_of, title_weight
 from retrieval.encoders.encoder import unit
 from retrieval.index.clusters import LEAST_SCORED
-from retrieval.index.stores.contract import Scored, scored
+from retrieval.index.stores.contract import EXACT_UP_TO, Scored, scored
 from retrieval.index.vectors import Vectors
 from retrieval.model.score import ORDINARY, fill_text, fill_visual, text_score
 from retrieval.search.feedback import SEEDS, feedback_terms
@@ -29,7 +30,7 @@ _CODE_LIKE = re.compile(rb"(?=.*[a-z])(?=.*\d).{3,}|\d{5,}")
 _FEEDBACK = 0.8  # of the way from an ordinary picture to the best, for an item with all of its terms
 _SEED_TEXT = 0.5  # the text score's weight in choosing the items that give those terms
 _SPECIFIC = 3  # terms
-_MOST_OVERFETCHED = 2000
+MOST_BY_LOOKS = 1000  # pictures that are looked through for matches, or for those that pass a filter
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ class Candidates:
         return Candidates(*rows, parts)  # type: ignore[call-arg, arg-type]
 
 
+class Nearest(NamedTuple):
+    pictures: np.ndarray  # rows of the catalogue, best first
+    scores: np.ndarray
+    is_all: bool  # there are no more
+
+
 class Retrieval:
     """One query on one catalogue. `features` are those of `query.texts`, and `like` is that of a picture."""
 
@@ -82,7 +89,7 @@ class Retrieval:
                 self.own, match_terms(catalog, self.links) if self.links else 0, self.trust, self.model.mix
             )
             self.text *= 0.5 if self.by_picture else 1
-        self._nearest: dict[int, Scored] = {}
+        self._nearest: dict[int, Nearest] = {}
         self._scored = scored([])  # all points so far, ascending
 
     @cached_property
@@ -160,10 +167,11 @@ class Retrieval:
             or len(self.codes[0])
         ):
             return None
-        points, visual = self.nearest(LEAST_DEPTH)
-        places, pictures = catalog.points.join(points)
+        pictures, visual, _ = self.nearest(LEAST_DEPTH)
+        if not len(pictures):
+            return None
         items = rows.picture_items[pictures]
-        order = np.argsort(-(visual[places] + _SEED_TEXT * self.text[items]), stable=True)
+        order = np.argsort(-(visual + _SEED_TEXT * self.text[items]), stable=True)
         items = items[order][(catalog.items_with(self.wanted)[items] & rows.has_text[items])[order]]
         if not (terms := feedback_terms(catalog, np.array(list(dict.fromkeys(items.tolist()))[:SEEDS]))):
             return None
@@ -177,12 +185,26 @@ class Retrieval:
         """For each item, all of its score that comes from its text."""
         return self.text if self.feedback is None else self.text + self.feedback
 
-    def nearest(self, k: int) -> Scored:
-        """Of all pictures, best first."""
+    @cached_property
+    def goes_by_looks(self) -> bool:
+        """Whether text has too little to say about where the matches end."""
+        return self.by_picture or 2 * self.catalog.rows.with_text < len(self.catalog.alive)
+
+    def nearest(self, k: int) -> Nearest:
+        """Of all pictures. The store is asked once for what several steps need."""
         assert self.vector is not None
-        if k not in self._nearest:
-            self._nearest[k] = self._remember(self.vectors.nearest(self.vector, k))
-        return self._nearest[k]
+        asked = max(k, MOST_BY_LOOKS) if self.goes_by_looks and len(self.catalog.alive) > EXACT_UP_TO else k
+        if asked not in self._nearest:
+            self._nearest[asked] = self._as_pictures(self.vectors.nearest(self.vector, asked), asked)
+        pictures, scores, is_all = found = self._nearest[asked]
+        return found if asked == k else Nearest(pictures[:k], scores[:k], is_all and len(pictures) <= k)
+
+    def _as_pictures(self, found: Scored, asked: int) -> Nearest:
+        points, scores = self._remember(found)
+        ascending = np.argsort(points)  # which is far quicker to look up
+        places, pictures = self.catalog.points.join(points[ascending])
+        order = np.argsort(places := ascending[places], stable=True)
+        return Nearest(pictures[order], scores[places[order]], len(points) < asked)
 
     def options(self, terms: frozenset[int]) -> np.ndarray:
         return np.concatenate([self.catalog.text.options.get(term)[0] for term in terms])
@@ -229,7 +251,7 @@ class Retrieval:
         """Moving the query away from what is unwanted would also move it away from what is wanted."""
         penalties, points = np.zeros(len(pictures)), self.catalog.rows.picture_points[pictures[pictures >= 0]]
         for direction in self._unwanted if len(points) else ():
-            peers = self.nearest(LEAST_DEPTH)[0][:_LOOK_PEERS]
+            peers = self.catalog.rows.picture_points[self.nearest(LEAST_DEPTH).pictures[:_LOOK_PEERS]]
             looks = dict(
                 zip(*(own.tolist() for own in self.vectors.scores(direction, np.union1d(points, peers))), strict=True)
             )
@@ -246,18 +268,18 @@ class Retrieval:
         catalog, rows, k = self.catalog, None, depth
         while True:
             if rows is None:
-                points, _ = self.nearest(k)
+                found = self.nearest(k)
             else:
-                points, _ = self._remember(self.vectors.nearest_of(self.vector, k, catalog.rows.picture_points, rows))
-            items = distinct(catalog.rows.picture_items[catalog.points.join(points)[1]])
+                found = self._as_pictures(self.vectors.nearest_of(self.vector, k, catalog.rows.picture_points, rows), k)
+            items = distinct(catalog.rows.picture_items[found.pictures])
             items = items[allowed[items]]
-            if len(items) >= count or len(points) < k:
+            if len(items) >= count or found.is_all:
                 return items
             if rows is not None:
                 k *= 4
                 continue
             passing, k = catalog.pictures_in(allowed), int(1.2 * k * count / max(len(items), 1))
-            if np.count_nonzero(passing) <= LEAST_SCORED or k > max(_MOST_OVERFETCHED, 4 * depth):
+            if np.count_nonzero(passing) <= LEAST_SCORED or k > max(MOST_BY_LOOKS, 4 * depth):
                 rows, k = np.flatnonzero(passing), depth
 
     def _scores(self, points: np.ndarray) -> np.ndarray:
