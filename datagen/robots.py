@@ -32,7 +32,8 @@ def without_robots(rows: pl.DataFrame, scorer: Scorer) -> tuple[pl.DataFrame, in
     target = pl.col("picture").is_in(forged.implode())
     # So that forging clicks cannot sink a rival either, users who also chose other things still speak for it.
     established = pl.col("user").is_not_null() & (pl.col("clicked") & ~target).any().over("user")
-    suspect = (target & ~(established & pl.col("plausible"))) | pl.col("flood").fill_null(False)
+    # Where it does not fit, the times that it was passed over stay, or it would seem never to have had its chance.
+    suspect = (target & pl.when("plausible").then(~established).otherwise("clicked")) | pl.col("flood").fill_null(False)
     honest = _without(marked, suspect).select(rows.columns)
     return once_per_search(honest), count_clicks(rows) - count_clicks(honest)
 

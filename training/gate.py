@@ -133,7 +133,8 @@ def decide(holdout: Holdout, texts: Findings, searches: Findings) -> tuple[bool,
         return True, f"The new model is better on held-out data ({on_texts})."
     as_much = 2 * examples.counts.clicks >= live.report.get("data", {}).get("clicks", 0)
     if searches.over_untrained.low > 0 and examples.digest != live.data_digest and as_much:
-        return True, f"The new model has newer clicks, and does no worse on later searches ({_figures(searches.gain)})."
+        figures = _figures(searches.over_untrained)
+        return True, f"The new model has newer data, and beats the untrained one on later searches ({figures})."
     figures = _figures(searches.gain) if searches.table else on_texts
     return False, f"The new model is not clearly better than the live one ({figures})."
 

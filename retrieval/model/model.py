@@ -21,13 +21,15 @@ from retrieval.model.domain import domain_trust
 from retrieval.model.folder import ADAPTER, SETTINGS, ModelKind
 from retrieval.model.heads import WEIGHTS, head
 from retrieval.terms.folding import term_ids
-from retrieval.terms.words import terms, word_count
+from retrieval.terms.lexicon import frequency, seems_foreign
+from retrieval.terms.words import terms, word_count, words_of
 
 SEARCH_MODEL = ModelKind("clicksight_model_format", 2, "clicksight train --out")
 TITLE_WEIGHT = 0.12  # of a title with all of a query's terms, in cosine, until clicks say otherwise
 HUB_TEXTS, _BEFORE_REFIT = "hub_texts.", "before_refit."  # what the names of tensors start with
 _HUB_NEIGHBOURS, _HUB_GROUPS = 8, 256
 _FOREIGN = 0.75  # the share of unknown terms from which a query is in none of the trained languages
+_NEW_WORDS = (0.2, 0.25)  # shares of them between which the domain gate closes
 _NOTES = ("data_digest", "popular_queries", "erasures", "report")  # settings that format 1 lacks
 
 
@@ -126,8 +128,20 @@ class Model:
             return np.zeros(len(texts))
         trust = (1 - np.array([self._reading(text)[0] for text in texts]) / self.mix.tolerance).clip(0, 1)
         if (unsure := trust < 1).any():
-            trust[unsure] = np.maximum(trust[unsure], domain_trust(features[unsure], self.tensors))
+            near = domain_trust(features[unsure], self.tensors)
+            for place, row in zip(np.flatnonzero(near), np.flatnonzero(unsure)[near > 0], strict=True):
+                trust[row] = max(trust[row], near[place] * np.interp(self._new_words(texts[row]), _NEW_WORDS, (1, 0)))
         return trust
+
+    def _new_words(self, text: str) -> float:
+        """The share of a text's terms that are right words of the main language, and that training never met.
+
+        "Black watches" lies near "black wallets", yet a model that has seen no watch would spoil it.
+        """
+        language = self.main_language
+        words = {word: own for word in words_of(text, language) if (own := known_ids(terms(word, language), language))}
+        new = [word for word, own in words.items() if own[0] not in self._known and frequency(word, language)]
+        return len(new) / len(words) if new and not seems_foreign(list(words), [language]) else 0
 
     def knows(self, text: str) -> bool:
         """Whether training met every term of this text."""

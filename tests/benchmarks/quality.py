@@ -56,7 +56,7 @@ def little_data(space):
 def left_out_types(space):
     catalog, words = pl.read_csv(space.data / "fashion/catalog.csv"), "(?i)" + "|".join(LEFT_OUT.values())
     gone = pl.col("image").is_in(catalog.filter(pl.col("type").is_in(LEFT_OUT))["image"].to_list())
-    catalog.with_columns(title=pl.when(~gone & ~pl.col("title").str.contains(words)).then("title")).write_csv(
+    catalog.select("image", title=pl.when(~gone & ~pl.col("title").str.contains(words)).then("title")).write_csv(
         space.scratch / "catalog.csv"
     )
     pl.read_csv(space.data / LOG).filter(~gone & ~pl.col("query").str.contains(words)).write_csv(
