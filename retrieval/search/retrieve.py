@@ -30,6 +30,7 @@ _CODE_LIKE = re.compile(rb"(?=.*[a-z])(?=.*\d).{3,}|\d{5,}")
 _FEEDBACK = 0.8  # of the way from an ordinary picture to the best, for an item with all of its terms
 _SEED_TEXT = 0.5  # the text score's weight in choosing the items that give those terms
 _SPECIFIC = 3  # terms
+_DESCRIBING = (3, 6)  # terms over which feedback fades: a sentence asks for one picture, not for a kind
 MOST_BY_LOOKS = 1000  # pictures that are looked through for matches, or for those that pass a filter
 
 
@@ -159,8 +160,10 @@ class Retrieval:
     def feedback(self) -> np.ndarray | None:
         """For each item. Those that have every term of a specific query get it all, so they stay first."""
         catalog, rows = self.catalog, self.catalog.rows
+        weight = np.interp(len(self.wordings[0].terms), _DESCRIBING, (_FEEDBACK, 0))
         if (
             self.vector is None
+            or not weight
             or self.by_picture
             or not self.has_words
             or rows.with_text < 5 * SEEDS
@@ -178,7 +181,7 @@ class Retrieval:
         scores = match_terms(catalog, terms)
         if len(self.wordings[0].terms) >= _SPECIFIC:
             scores = np.maximum(scores, np.square(self.own.clip(0, 1)) * scores.max())
-        return scores * np.float32(_FEEDBACK * max(float(visual[0]) - self.ordinary, 0))
+        return scores * np.float32(weight * max(float(visual[0]) - self.ordinary, 0))
 
     @cached_property
     def read(self) -> np.ndarray:
