@@ -19,6 +19,7 @@ def understood(index, text, public=None):
         ("hodie for men", "hoodie for men", ""),
         ("hoddie for wemen", "hoodie for women", ""),
         ("blak shirt", "black shirt", ""),
+        ("whitet-shirt", "white t-shirt", ""),
         ("t - shirt", "t-shirt", ""),
         ("balck sandlas", "black sandals", ""),
         ("men's shrit", "men's shirt", ""),

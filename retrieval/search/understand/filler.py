@@ -22,7 +22,8 @@ _PRAISE = (
     r"(?: quality)?"
 )
 _ASIDES = (
-    r"please|pls|plz|thanks|thank you|asap|urgently|today|now|online(?: shopping)?|(?:for|on) sale|near me|in stock"
+    r"please|pls|plz|thanks|thank you|asap|urgently|today|now|this (?:year|season)|online(?: shopping)?"
+    r"|(?:for|on) sale|near me|in stock"
     r"|(?:with )?(?:free|fast|next day) (?:delivery|shipping)|best price|deals?|20[2-3]\d|to buy"
     r"|(?:as|for) an? (?:\w+ )?(?:gift|present)|kaufen|günstig|bitte|pas cher|en ligne|baratos?|por favor|economic[oi]"
 )

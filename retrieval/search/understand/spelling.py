@@ -13,6 +13,7 @@ from retrieval.terms.folding import fold, folded_words, term_id
 from retrieval.terms.lexicon import RARE, frequency, seems_foreign
 
 _MOST_WORDS = 60_000  # to correct to, the commonest
+_SHORT = 5  # letters
 _LONG, _LONGEST = 8, 30  # letters: from which a word may have two mistakes, and up to which it is looked at
 _MORE_USED, _OFTEN = 10, 3  # times
 _LIKELIER = 1.2  # on the Zipf scale: a rare but listed spelling is a typo only of a word that is so much commoner
@@ -83,14 +84,22 @@ class Vocabulary:
 
     def _unhyphenated(self, word: str) -> str | None:
         halves = folded_words(word)
-        return self._joined(*halves) if len(halves) == 2 and "-" in word else None
+        if len(halves) != 2 or "-" not in word:
+            return None
+        if not self.has(first := halves[0]) and len(first) > 3 and not frequency(first, self.languages[0]):
+            joined = self.has(first[:-1]) and self._joined(first[-1], halves[1])  # "menst-shirt"
+            return f"{first[:-1]} {joined}" if joined else None
+        return self._joined(*halves)
 
     def _mended(self, word: str, typed: str, query: list[str]) -> str | None:
         if len(word) < 3 or is_stop_word(self.catalog, word) or has_word(self.catalog, word) or word in self._known:
             return None
         if len(word) > _LONGEST or equivalents(word):
             return None
-        usual = max(frequency(typed, language) for language in self.languages)
+        forms = (
+            (typed, typed.removesuffix("s")) if len(typed) > _SHORT else (typed,)
+        )  # a rare word's plural is unlisted
+        usual = max(frequency(form, language) for form in forms for language in self.languages)
         better = (self._retyped(word, usual) if usual < RARE else None) or self._split(word, usual)
         if not better or (
             self.languages[0] == "en" and better.isascii() and not typed.isascii()
