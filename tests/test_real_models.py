@@ -1,5 +1,7 @@
 """The pretrained backbones, end to end. The first run downloads them."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -14,9 +16,12 @@ from retrieval.encoders.lazy_tokenizer import lazy_tokenizer_for
 from retrieval.encoders.samples import probe_texts
 from retrieval.keywords.items import read_items
 from retrieval.keywords.scoring import score
+from tests import scores
 from tests.server import serving
 from tests.shop import ids
 from training import KeywordSettings, train_keywords
+
+COMMITTED = json.loads(scores.FILE.read_text())
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +39,7 @@ def default():
 def test_the_demo_learns_its_users_words(demo):
     first, *_, last = demo.status()
     assert (first.trained, last.trained, last.live) == (False, True, True)
-    wanted = {"orchard pick": "food-fruit", "daily commute": "transport-ground", "thirst quencher": "drink"}
-    assert np.mean([hit.fields["group"] == wanted[query] for query in wanted for hit in demo.search(query, 5)]) >= 0.8
+    assert scores.precision(demo) >= COMMITTED["demo"] - 0.02  # one hit of the 65
 
 
 def test_a_query_that_nothing_answers_is_marked_weak(demo):
@@ -69,11 +73,22 @@ def test_the_default_backbone_finds_by_looks_in_any_language_and_by_product_code
     assert [hits[0].id for hits in index.search_batch(queries, 1)] == names
 
 
-def test_the_default_runtime_agrees_with_open_clip(default, demo):
+@pytest.mark.parametrize("name", scores.BACKBONES)
+def test_every_runtime_gives_the_committed_scores(demo, name):
+    """Right and wrong pictures lie about 0.05 apart."""
+    from retrieval.encoders.accelerated import TorchEncoder
+
+    backbone, committed = find_backbone(name), np.array(COMMITTED[name])
+    assert scores.cosines(TorchEncoder(backbone, "cpu"), demo) == pytest.approx(committed, abs=2e-4)
+    for encoder in (CpuEncoder(backbone), bulk_encoder(backbone)):
+        errors = np.abs(scores.cosines(encoder, demo) - committed)
+        assert errors.max() < 0.01 and errors.mean() < 0.003
+
+
+def test_the_tokenizers_read_as_open_clips(default):
     import torch
     from open_clip.tokenizer import HFTokenizer
 
-    from retrieval.encoders.accelerated import TorchEncoder
     from retrieval.encoders.vocabulary import misread_text
     from retrieval.encoders.weights import fetch
 
@@ -82,15 +97,6 @@ def test_the_default_runtime_agrees_with_open_clip(default, demo):
     assert torch.equal(torch.from_numpy(default.tokenizers["texts"](texts)), stock(texts))
     for weights in map(fetch, (DEFAULT, FAST)):
         assert misread_text(weights.config["model_cfg"]["text_cfg"], weights.tokenizer) is None
-    files, exact = (
-        sorted((demo.folder.path / "samples/pictures").iterdir())[::40],
-        TorchEncoder(default.backbone, "cpu"),
-    )
-    cosines = (default.texts(texts) * exact.texts(texts)).sum(axis=1)
-    assert cosines.mean() > 0.995 and cosines.min() > 0.98  # the product code, which means nothing, is the worst
-    expected = np.stack(list(exact.pictures(files)))
-    for encoder in (default, bulk_encoder(default.backbone)):
-        assert (np.stack(list(encoder.pictures(files))) * expected).sum(axis=1).min() > 0.99
 
 
 @given(

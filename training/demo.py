@@ -25,7 +25,7 @@ CREDIT = (
     "The pictures are Twemoji, by Twitter, Inc. and other contributors (CC BY 4.0), titled with their Unicode names."
 )
 # What the simulated users call each of Unicode's groups: a shop's own words, which no backbone could know.
-_KINDS = {
+KINDS = {
     "animal-mammal": "furry friend", "animal-bird": "feathered friend", "animal-marine": "deep diver",
     "animal-bug": "creepy crawly", "food-fruit": "orchard pick", "food-vegetable": "garden harvest",
     "food-prepared": "lunch special", "food-sweet": "guilty pleasure", "drink": "thirst quencher",
@@ -93,7 +93,7 @@ def _write_pictures(samples: Path) -> pl.DataFrame:
     (samples / "pictures").mkdir(parents=True, exist_ok=True)
     rows = []
     for emoji in json.loads(files("emoji_data_python").joinpath("data/emoji.json").read_bytes()):
-        if emoji["subcategory"] in _KINDS and "200D" not in emoji["unified"]:
+        if emoji["subcategory"] in KINDS and "200D" not in emoji["unified"]:
             try:
                 source = get_emoji_path(unified_to_char(emoji["unified"]))
             except ValueError:  # newer than this set of pictures
@@ -122,8 +122,8 @@ def _wishes(catalogue: pl.DataFrame) -> list[Wish]:
     for group, colour in zip(groups, colours, strict=True):
         of_kind = (groups == group).astype(np.int8)
         for phrase in _PHRASES:
-            wishes[phrase.format(_KINDS[group])] = 2 * of_kind
-            wishes[phrase.format(f"{colour} {_KINDS[group]}")] = of_kind * (1 + (colours == colour))
+            wishes[phrase.format(KINDS[group])] = 2 * of_kind
+            wishes[phrase.format(f"{colour} {KINDS[group]}")] = of_kind * (1 + (colours == colour))
     return [Wish(query, wishes[query]) for query in np.random.default_rng(0).permutation(sorted(wishes)).tolist()]
 
 
