@@ -34,7 +34,7 @@ _SAVE_EVERY = 30  # seconds
 
 
 def tune_backbone(
-    material: TrainingData,
+    training_data: TrainingData,
     start: Model,
     files: Sequence[Path],
     recipe: Recipe,
@@ -44,7 +44,7 @@ def tune_backbone(
 ) -> bytes:
     """Return the adapter. `start` has heads trained on the untuned features; `files` are the catalogue's pictures."""
     torch.manual_seed(settings.seed)
-    device, backbone, reader = accelerator() or "cpu", material.backbone, CpuEncoder(material.backbone)
+    device, backbone, reader = accelerator() or "cpu", training_data.backbone, CpuEncoder(training_data.backbone)
     modules = load_towers(fetch(backbone.name, backbone)).modules
     clip = modules[TEXTS].get_submodule("clip")
     pictures, texts = (AdaptedTower(modules[name].to(device), clip, name == PICTURES) for name in (PICTURES, TEXTS))
@@ -75,20 +75,22 @@ def tune_backbone(
         own = torch.tensor([reader.tower_for(text) == TEXTS for text in wanted], device=device)
         return torch.where(own[:, None], tuned, torch.from_numpy(untuned).to(tuned))
 
-    streams = [Batches(task.pairs, material.negatives, recipe.rule(task.pairs.task)) for task in material.tasks]
-    steps = settings.deep_steps or _PASSES * max(task.pairs.positives.nnz for task in material.tasks) // _BATCH + 1
-    data = [(task.pairs.texts, task.pairs.positives.indices.tolist()) for task in material.tasks]
+    streams = [
+        Batches(task.pairs, training_data.negatives, recipe.rule(task.pairs.task)) for task in training_data.tasks
+    ]
+    steps = settings.deep_steps or _PASSES * max(task.pairs.positives.nnz for task in training_data.tasks) // _BATCH + 1
+    data = [(task.pairs.texts, task.pairs.positives.indices.tolist()) for task in training_data.tasks]
     job = fingerprint_of(backbone.fingerprint, asdict(recipe), settings.seed, steps, data)
     step, saved = _resume(checkpoint, job, weights, optimiser), time.monotonic()
     with ThreadPoolExecutor() as pool, progress("Tuning the backbone", steps - step, "steps") as advance:
         while step < steps and (step < _WARM_UP or time.monotonic() < deadline):
             random = np.random.default_rng([settings.seed, step])  # a resumed job draws what it would have
             optimiser.zero_grad()
-            for task, stream in zip(material.tasks, streams, strict=True):
+            for task, stream in zip(training_data.tasks, streams, strict=True):
                 batch = stream.draw(_BATCH, random)
                 rows, untuned = batch.pictures.tolist(), task.features[batch.texts]
                 seen = pictures(torch.from_numpy(np.stack(list(pool.map(pixels, rows)))).to(device), rows)
-                right, picture_drift = embed("picture", seen, material.catalogue.features[rows])
+                right, picture_drift = embed("picture", seen, training_data.catalogue.features[rows])
                 left, text_drift = embed("text", read([task.pairs.texts[row] for row in batch.texts], untuned), untuned)
                 loss = batch_loss(left, right, batch, recipe) + _ANCHOR * (picture_drift + text_drift)
                 (loss / len(streams)).backward()

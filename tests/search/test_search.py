@@ -213,10 +213,12 @@ def test_validation_scores_untitled_pictures_as_search_does(trained, index, shop
     index.update(catalog=tmp_path / "half.csv", model=trained[2], force=True)
     generation = index.searcher().generation
     examples = gather(generation, shop.log)
-    material = load_data(Scorer(generation, generation.model.backbone), examples, *split_examples(examples, ("query",)))
-    board = material.check["query"]
-    scores = board._scores(generation.model, board.pairs.texts, board._features, titles=True).topk(10).values
-    found = index.search_batch(board.pairs.texts, 50, explain=True, literal=True)
+    data = load_data(Scorer(generation, generation.model.backbone), examples, *split_examples(examples, ("query",)))
+    evaluator = data.check["query"]
+    scores = (
+        evaluator._scores(generation.model, evaluator.pairs.texts, evaluator._features, titles=True).topk(10).values
+    )
+    found = index.search_batch(evaluator.pairs.texts, 50, explain=True, literal=True)
     served = [
         sorted((hit.explain["picture"] + hit.explain.get("text", 0) for hit in hits), reverse=True)[:10]
         for hits in found
