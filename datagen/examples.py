@@ -48,6 +48,10 @@ class Examples:
     popular: dict[str, int]  # queries, with how many found them useful
     digest: str  # the same for the same clicks and titles
 
+    def sets_for(self, tasks: Sequence[str]) -> list[Pairs]:
+        """Those of these tasks that have any pairs; queries first."""
+        return [pairs for pairs in (self.queries, self.titles) if pairs.task in tasks and len(pairs)]
+
 
 def gather(
     generation: Generation,

@@ -46,7 +46,7 @@ def split_examples(
 ) -> tuple[Parts, str | None]:
     """Return each task's parts, and the task that can decide, if any has enough. `earlier` queries are trained on."""
     keys = examples.pictures["key"].to_list()
-    parts = [divide(pairs, keys) for pairs in (examples.queries, examples.titles) if pairs.task in tasks and len(pairs)]
+    parts = [divide(pairs, keys) for pairs in examples.sets_for(tasks)]
     if earlier is not None and parts and parts[0][Split.TRAIN].task == QUERY:
         parts[0][Split.TRAIN] = divide(earlier, keys)[Split.TRAIN]
     # With many clicks, later searches vouch for a model, however few different queries there are.

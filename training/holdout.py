@@ -23,7 +23,7 @@ class Holdout:
         if self.has_clicks:
             self.earlier, self.later = hold_out_later(examples.searches, live.trained_until)
             earlier_queries = query_set(self.earlier, len(examples.pictures))
-        self.sets = [pairs for pairs in (examples.queries, examples.titles) if pairs.task in tasks and len(pairs)]
+        self.sets = examples.sets_for(tasks)
         self._parts, deciding = split_examples(examples, tasks, earlier_queries)
         # None where no learned space can be judged. Titles cannot vouch for one against a model checked on queries.
         clicks_needed = deciding != QUERY and (QUERY in live.tasks or (live.behaviour and not self.has_clicks))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from retrieval.events.journal import Journal
-from retrieval.index.features import text_features
 from retrieval.search.index import Index
 from retrieval.search.requests import SearchRequest, search_event
 from retrieval.search.searcher import Searcher
@@ -36,7 +35,5 @@ def rankings(index: Index, wishes: Sequence[Wish]) -> list[list[str]]:
 def _prepared(index: Index, wishes: Sequence[Wish]) -> Searcher:
     """Each text is encoded once, for searching and for training."""
     searcher = index.searcher()
-    texts = searcher.texts_of([SearchRequest(query) for query in {wish.query for wish in wishes}])
-    store = index.folder.text_features(searcher.model.backbone)
-    searcher.queries.remember(texts, text_features(store, lambda: searcher.encoder, texts))
+    searcher.prepare([SearchRequest(query) for query in {wish.query for wish in wishes}])
     return searcher

@@ -110,6 +110,10 @@ class Catalog:
     def __iter__(self) -> Iterator[Item]:
         return map(self.item, np.flatnonzero(self.alive).tolist())
 
+    @property
+    def has_little_text(self) -> bool:
+        return 2 * self.rows.with_text < len(self.alive)
+
     def item(self, row: int) -> Item:
         if row in self.recent:
             return self.recent[row]

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 import orjson
 
-from retrieval.catalog.arrays import Arrays, hash_of, packed, then, unpacked
+from retrieval.catalog.arrays import Arrays, columns_of, hash_of, packed, then, unpacked
 from retrieval.files.amounts import COMMA, POINT, amount, notation_of
 
 DESCRIPTIONS = ("description", "short_description", "short description", "long_description", "body", "details")
@@ -85,7 +85,7 @@ class Column:
             starts[cell] = range(first, len(entries))
         places = np.array([place for cell in cells for place in starts[cell]], np.int64)
         rows = np.repeat(np.fromiter(variants, np.int32), [len(starts[cell]) for cell in cells])
-        keys, numbers, counted = (np.array([e[i] for e in entries], t) for i, t in enumerate((np.int64, float, bool)))
+        keys, numbers, counted = columns_of(entries, np.int64, float, bool)
         return cls(rows, keys[places], numbers[places], counted[places], lambda: spellings)
 
     @classmethod

@@ -18,8 +18,6 @@ from retrieval.index.folder import IndexFolder
 from retrieval.index.status import GenerationStatus
 from retrieval.search.index import Index, location
 
-_BATCH = 256
-
 
 def index(
     pictures: str | None = None,

@@ -11,7 +11,6 @@ from retrieval.errors import InputError
 from retrieval.evaluation.judgments import Judged
 from retrieval.evaluation.metrics import DEPTH
 from retrieval.evaluation.trec import read_run
-from retrieval.index.features import text_features
 from retrieval.index.folder import IndexFolder
 from retrieval.index.generation import Generation
 from retrieval.index.ingest import complete_features
@@ -85,15 +84,14 @@ def previous_model(folder: IndexFolder) -> str | None:
 def _searched(generation: Generation, model: Model, queries: Sequence[Judged]) -> Run:
     if model.backbone != generation.model.backbone:
         complete_features(generation, model.backbone)
-    searcher, store = Searcher(generation, model), generation.folder.text_features(model.backbone)
+    searcher = Searcher(generation, model)
     rows = dict(generation.table.select("item", "row").iter_rows())
     hits, matches = [], []
     with progress("Searching", len(queries), "queries") as advance:
         for start in range(0, len(queries), _BATCH):
             batch = queries[start : start + _BATCH]
             requests = [SearchRequest(clean_query(query.text), DEPTH) for query in batch]
-            texts = searcher.texts_of(requests)
-            searcher.queries.remember(texts, text_features(store, lambda: searcher.encoder, texts))
+            searcher.prepare(requests)
             for query, request in zip(batch, requests, strict=True):
                 hits.append([(hit.item, hit.score) for hit in searcher.search(request).hits])
                 found = set(searcher.matches(request).tolist())

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from retrieval.catalog.arrays import distinct
+from retrieval.catalog.arrays import distinct, is_among
 from retrieval.index.clusters import LEAST_SCORED, Clusters, Shortcut
 from retrieval.index.generation import Generation
 from retrieval.index.segments import vectors_of
@@ -44,8 +44,7 @@ class Vectors:
         """With the pictures that writes have brought."""
         levels = generation.catalog.points.levels
         wanted = np.concatenate([level[0] for level in levels[bool(len(self._known)) :]] or [self._known[:0]])
-        if len(self._known):
-            wanted = wanted[self._known[self._known.searchsorted(wanted).clip(max=len(self._known) - 1)] != wanted]
+        wanted = wanted[~is_among(wanted, self._known)]
         held = self._memory.points if self._memory else wanted[:0]
         if not len(lacking := np.setdiff1d(wanted, held)):
             return self

@@ -1,4 +1,4 @@
-"""What a searcher remembers, so that a popular query is worked out once."""
+"""What is remembered between requests, so that a popular one is worked out once."""
 
 import threading
 from collections.abc import Callable, Hashable

@@ -191,7 +191,7 @@ class Retrieval:
     @cached_property
     def goes_by_looks(self) -> bool:
         """Whether text has too little to say about where the matches end."""
-        return self.by_picture or 2 * self.catalog.rows.with_text < len(self.catalog.alive)
+        return self.by_picture or self.catalog.has_little_text
 
     def nearest(self, k: int) -> Nearest:
         """Of all pictures. The store is asked once for what several steps need."""

@@ -18,7 +18,7 @@ from retrieval.catalog.items import Picture, point_of
 from retrieval.catalog.matching import languages_of
 from retrieval.encoders.encoder import CpuEncoder
 from retrieval.errors import InputError, NotIndexed
-from retrieval.index.features import content_key
+from retrieval.index.features import content_key, text_features
 from retrieval.index.generation import Generation
 from retrieval.index.vectors import Vectors
 from retrieval.model.behaviour import cohort_of
@@ -121,6 +121,11 @@ class Searcher:
     def texts_of(self, requests: Sequence[SearchRequest]) -> list[str]:
         """What these will need encoded; that is quicker in one go."""
         return list(dict.fromkeys(text for request in requests for text in self.understand(request).texts))
+
+    def prepare(self, requests: Sequence[SearchRequest]) -> None:
+        """Take what these need from the index's stored features, and add what is lacking. For evaluation, not users."""
+        texts, store = self.texts_of(requests), self.generation.folder.text_features(self.model.backbone)
+        self.queries.remember(texts, text_features(store, lambda: self.encoder, texts))
 
     def suggest(self, typed: str, count: int = 8, public: frozenset[str] | None = None) -> list[str]:
         found = self._suggester.complete(self.catalog, typed, public, count)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
-import orjson
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
@@ -15,6 +14,7 @@ from retrieval.events import experiments
 from retrieval.index.skipped import read_skipped
 from retrieval.serving import limits
 from retrieval.serving.console import Console
+from retrieval.serving.guard import json_response
 from retrieval.serving.schemas import Name
 from retrieval.serving.service import Lane, Service
 
@@ -51,7 +51,7 @@ def add_admin_routes(routes: APIRouter, service: Service) -> None:
     get, post = (partial(method, include_in_schema=False) for method in (routes.get, routes.post))
 
     async def answer(work: Callable[..., Any], *arguments: Any) -> Response:
-        return Response(orjson.dumps(await lane.run(work, *arguments)), media_type="application/json")
+        return json_response(await lane.run(work, *arguments))
 
     @get("/admin/traffic")
     async def traffic(days: int = 30) -> Response:

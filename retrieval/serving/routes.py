@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Annotated, Any, BinaryIO, TypeVar
 
-import orjson
 from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import StreamingResponse
@@ -24,7 +23,7 @@ from retrieval.progress import log
 from retrieval.serving import limits, schemas
 from retrieval.serving.admin import add_admin_routes
 from retrieval.serving.files import require_file
-from retrieval.serving.guard import Access, Guard, refusal
+from retrieval.serving.guard import Access, Guard, json_response, refusal
 from retrieval.serving.metrics import Measuring
 from retrieval.serving.pages import add_page_routes
 from retrieval.serving.service import NotOffered, Service
@@ -87,7 +86,7 @@ def _search_routes(routes: APIRouter, service: Service) -> None:
     @routes.get("/search", response_model=schemas.Answer)
     async def search(asked: Annotated[schemas.Search, Query()]) -> Response:
         """Find items by text, by a picture of the index, or by both; with neither, browse them."""
-        return Response(orjson.dumps(await service.search(asked)), media_type="application/json")
+        return json_response(await service.search(asked))
 
     @routes.post("/search", response_model=schemas.Answer, openapi_extra=_UPLOAD)
     async def search_by_upload(request: Request, asked: Annotated[schemas.Search, Query()]) -> Response:
@@ -95,14 +94,12 @@ def _search_routes(routes: APIRouter, service: Service) -> None:
         asked, upload = await _form(request, schemas.Search) if _is_form(request) else (asked, await request.body())
         if upload is None:
             raise InputError("The form holds no file; send the picture as `picture`.")
-        return Response(orjson.dumps(await service.search(asked, upload)), media_type="application/json")
+        return json_response(await service.search(asked, upload))
 
     @routes.get("/suggest", response_model=schemas.Completions)
     async def suggest(asked: Annotated[schemas.Completion, Query()]) -> Response:
         """Complete a query that is being typed."""
-        return Response(
-            orjson.dumps({"suggestions": await service.complete(asked.q, asked.k)}), media_type="application/json"
-        )
+        return json_response({"suggestions": await service.complete(asked.q, asked.k)})
 
     @routes.get("/values")
     async def values(asked: Annotated[schemas.Lookup, Query()]) -> schemas.Values:

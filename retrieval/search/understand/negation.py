@@ -65,7 +65,7 @@ def is_stated(phrase: str, vocabulary: Vocabulary) -> bool:
     """Whether the items that have it can be trusted to say so, as with a colour or a brand but not with stripes."""
     catalog = vocabulary.catalog
     terms = terms_of(catalog, phrase)
-    if 2 * catalog.rows.with_text < len(catalog.alive) or not all(len(term.postings.items) for term in terms):
+    if catalog.has_little_text or not all(len(term.postings.items) for term in terms):
         return False
     return all(
         equivalents(term.word) or frequency(term.word, vocabulary.languages[0]) < RARE or _is_value(term)
