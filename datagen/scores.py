@@ -66,7 +66,8 @@ class Scorer:
             part = slice(start, start + _QUERIES)
             rows = np.unique(np.concatenate([self._sample, *items[part]]))
             first, last = owners.searchsorted(rows), owners.searchsorted(rows, "right")
-            queries, trust = model.queries(features[part], texts[part])
+            familiar = model.familiarity(features[part], texts[part])
+            queries, trust = model.queries(features[part], texts[part], familiar)
             visual, counts = np.full((len(queries), len(rows)), np.nan, np.float32), last - first
             if counts.any():
                 scores = queries @ vectors[needed.searchsorted(contents[spans(first, last)[1]])].T
@@ -75,7 +76,6 @@ class Scorer:
             ordinary = (
                 np.quantile(usual[:, :: usual.shape[1] // 500 + 1], ORDINARY, axis=1) if usual.size else 0 * trust
             )
-            familiar = model.familiarity(features[part], texts[part])
             for text, own, trusted, low, known in zip(texts[part], visual, trust, ordinary, familiar, strict=True):
                 total, match = self._total(model, text, rows, own, float(trusted), float(low))
                 yield Scored(rows, (total - total.max()) / max(total.max() - low, 1e-3), match, float(known))

@@ -21,8 +21,9 @@ def export(*, out: Path, at: IndexOption = None, as_json: JsonOption = False) ->
         out: The table to write: .csv, .tsv, .jsonl or .parquet.
     """
     check_table_path(out)
-    check_output(out, Index.open(at).folder.manifest().catalog)
-    generation, counts = Generation.live(Index.open(at).folder), {"rows": 0, "clicks": 0}
+    folder = Index.open(at).folder
+    check_output(out, folder.manifest().catalog)
+    generation, counts = Generation.live(folder), {"rows": 0, "clicks": 0}
 
     def counted(part: pl.DataFrame) -> pl.DataFrame:
         counts["rows"] += len(part)

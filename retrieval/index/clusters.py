@@ -11,7 +11,6 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from retrieval.catalog.arrays import is_among
 from retrieval.encoders.vectors import unit
 from retrieval.files.durable import staged
 from retrieval.index.features import FeatureStore
@@ -45,10 +44,12 @@ class Clusters:
 
 def update_clusters(features: FeatureStore, points: np.ndarray) -> None:
     """Give a cluster to each of these points, which are ascending. The centres are found again if most are new."""
-    known = Clusters.read(features)
-    if len(points) <= EXACT_UP_TO or (known and is_among(points, known.points).all()):
+    if len(points) <= EXACT_UP_TO:
         return
+    known = Clusters.read(features)
     labels = known.labels_of(points) if known else np.full(len(points), -1, np.int16)
+    if labels.min() >= 0:
+        return
     count = round(2 * len(points) ** 0.5)
     if known and 2 * np.count_nonzero(labels < 0) < len(points) and count < 1.5 * len(known.centres):
         centres = known.centres

@@ -64,9 +64,10 @@ def make_live(generation: Generation, manifest: Manifest) -> Generation:
         catalogs=_ending_in(manifest.catalogs, record.catalog),
         candidates=manifest.candidates if same_model else [],
     )
-    if folder.manifest().models[-1:] != [record.model]:
+    saved = folder.manifest()
+    if saved.models[-1:] != [record.model]:
         live = replace(live, went_live=[*manifest.went_live, [_now(), record.model]][-_MODEL_CHANGES:])
-    if live != folder.manifest():
+    if live != saved:
         folder.save(live)
     clear_old(folder)
     return generation

@@ -108,14 +108,16 @@ class Model:
         hubs = [_hubness(*pair) for texts in self._hub_texts for pair in zip(spaces, texts, strict=True)]
         return np.column_stack([*spaces, *hubs])
 
-    def queries(self, features: np.ndarray, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """[n, width], and the trust in each."""
+    def queries(
+        self, features: np.ndarray, texts: Sequence[str], familiarity: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[n, width], and the trust in each. A caller that has their `familiarity` already gives it."""
         features = features.astype(np.float32)
         if not self.has_heads:
             return features, np.zeros(len(texts))
-        trust = self.familiarity(features, texts)
+        trust = self.familiarity(features, texts) if familiarity is None else familiarity
         if self.mix.brief < 1:
-            trust *= np.interp([word_count(text) for text in texts], (2, 8), (self.mix.brief, 1))
+            trust = trust * np.interp([word_count(text) for text in texts], (2, 8), (self.mix.brief, 1))
         unknown, languages = np.array([self._reading(text)[:2] for text in texts]).reshape(-1, 2).T
         own = (languages[:, None] == np.arange(self._hub_languages)) & (unknown[:, None] < _FOREIGN)
         hubs = np.kron(own, [-self.mix.hubs, -self.mix.hubs * self.mix.strength])

@@ -12,9 +12,8 @@ def estimates_of(retrieval: Retrieval, found: Candidates, best: float) -> Estima
     if model.behaviour is None or retrieval.feature is None or retrieval.by_picture or len(retrieval.codes[0]):
         return None
     gaps = (found.scores - best) / max(best - retrieval.ordinary, 1e-3)
-    trust = float(model.familiarity(retrieval.feature[None], [text])[0])
     words, items = query_terms(text, model.main_language), retrieval.catalog.rows.identities[found.items]
-    return model.behaviour.estimate(words, items, gaps, retrieval.own[found.items], trust)
+    return model.behaviour.estimate(words, items, gaps, retrieval.own[found.items], retrieval.familiarity)
 
 
 def reordered(found: Candidates, order: np.ndarray, settled: Candidates | None) -> Candidates:

@@ -77,7 +77,7 @@ class Retrieval:
     ) -> None:
         self.query, self.catalog, self.vectors, self.model = query, catalog, vectors, vectors.model
         self.feature = features[0] if query.text else None
-        self.by_picture, self.trust = like is not None, 0.0
+        self.by_picture, self.trust, self.familiarity = like is not None, 0.0, 0.0
         self._unwanted = np.zeros((0, 0), np.float32)  # for each phrase of `query.unseen`, what it adds to the vector
         self.vector = self._query_vector(features, like)
         self.wordings: list[TextMatch] = [match_text(catalog, text) for text in (query.text, *query.synonyms)]
@@ -304,7 +304,10 @@ class Retrieval:
         if query.text:
             wordings = [query.text, *query.synonyms]
             # What is unwanted is read with the query's own trust, so that the difference is that of the words alone.
-            vectors, trust = self.model.queries(features, [*wordings, *[query.text] * len(query.unseen)])
+            texts = [*wordings, *[query.text] * len(query.unseen)]
+            familiarity = self.model.familiarity(features, texts)
+            vectors, trust = self.model.queries(features, texts, familiarity)
+            self.familiarity = float(familiarity[0])
             vector, self.trust = vectors[: len(wordings)].mean(axis=0), float(trust[0])
             self._unwanted = vectors[len(wordings) :] - vectors[0]
         if like is None:
