@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,7 @@ def test_index_stopped_at_any_moment(photos, tiny, tmp_path, stop, count):
 def test_train_killed_at_any_moment(built, shop, trained, tmp_path):
     start = copy_of(trained[0], tmp_path / "start")
     start.rollback()
+    start.folder.save(replace(start.folder.manifest(), rejected=[]))  # else `train` would decline the same data
     before, arguments = everything(start), (tmp_path / "index", shop.log, tmp_path / "out")
     with saboteur(TRAINING) as attempt:
         index = copy_of(start, tmp_path / "index")

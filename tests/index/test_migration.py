@@ -50,10 +50,11 @@ def test_an_old_index_opens_whole_and_is_migrated_without_encoding(shop, tiny, t
     monkeypatch.setattr(Encoder, "pictures", None)
     index = Index.open(tmp_path / "index")
 
-    def check():
+    def check(**added):
         found = index.search(like="000.png", k=1000)
         assert {hit.id: [hit.score, hit.title, hit.fields] for hit in found} == {
-            name: [pytest.approx(score, abs=1e-5), *rest] for name, (score, *rest) in alike.items()
+            name: [pytest.approx(score, abs=1e-5), title, fields | added]
+            for name, (score, title, fields) in alike.items()
         }
         hits = index.search("red ball", 20, explain=True)
         scores = [hit.explain["picture"] + hit.explain["text"] for hit in hits]
@@ -64,7 +65,7 @@ def test_an_old_index_opens_whole_and_is_migrated_without_encoding(shop, tiny, t
     check()
     assert index.folder.manifest().format == version  # a reader changes nothing
     assert index.update().encoded == 0 and index.folder.manifest().format == 3
-    check()
+    check(width="48", height="48", orientation="square")  # `index` has now read the pictures' metadata
     (pictures / "002.png").rename(pictures / "moved.png")
     index.update()
     assert gather(index.searcher().generation).counts.clicks == version - 1
