@@ -12,6 +12,7 @@ from retrieval.catalog.text import STATED, Postings
 from retrieval.terms.equivalents import equivalents, is_plain_word, rivals
 from retrieval.terms.folding import folded_stop_words, folded_words, term_id
 from retrieval.terms.lexicon import seems_foreign
+from retrieval.terms.words import has_kana
 
 _MOST_TERMS = 64
 _SAYING = 0.25  # of the items with a term that state it
@@ -70,9 +71,15 @@ def is_stop_word(catalog: Catalog, word: str) -> bool:
     return word in folded_stop_words(languages_of(catalog)[0])
 
 
+def query_words(catalog: Catalog, text: str) -> tuple[str, ...]:
+    """Folded, and cut as the catalogue's own text is."""
+    languages = languages_of(catalog)
+    return folded_words(text, "ja" if "ja" in languages and has_kana(text) else languages[0])
+
+
 def terms_of(catalog: Catalog, text: str) -> list[Term]:
     """Without stop words, unless they are all there is, or a title has one as a name."""
-    words = list(dict.fromkeys(folded_words(text, languages_of(catalog)[0])))[:_MOST_TERMS]
+    words = list(dict.fromkeys(query_words(catalog, text)))[:_MOST_TERMS]
     only_stop_words, found = all(is_stop_word(catalog, word) for word in words), dict[frozenset[int], Term]()
     for word in words:
         term = term_of(catalog, word, words)

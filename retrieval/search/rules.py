@@ -74,5 +74,5 @@ class Rules:
         return [own for term in (None, *sorted(asked)) for own in self._by_term.get(term, ()) if own[0] <= asked]
 
     def _terms(self, text: str) -> frozenset[int]:
-        words, stop = folded_words(text), folded_stop_words(self._language)
+        words, stop = folded_words(text, self._language), folded_stop_words(self._language)
         return frozenset(term_id(word, self._language) for word in [w for w in words if w not in stop] or words)

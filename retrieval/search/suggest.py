@@ -8,7 +8,7 @@ from heapq import nlargest
 import numpy as np
 
 from retrieval.catalog.catalog import Catalog
-from retrieval.catalog.matching import is_stop_word, languages_of
+from retrieval.catalog.matching import is_stop_word, languages_of, query_words
 from retrieval.catalog.text import TITLE, field_bit
 from retrieval.terms.folding import fold, folded_words, term_id
 
@@ -25,7 +25,7 @@ class Suggester:
 
     def complete(self, catalog: Catalog, typed: str, public: Collection[str] | None, count: int) -> list[str]:
         prefix = " ".join(fold(typed).split()) + " " * typed[-1:].isspace()
-        if not (words := folded_words(prefix)):
+        if not (words := query_words(catalog, prefix)):
             return []
         keys, texts = self._sorted_queries
         asked = nlargest(

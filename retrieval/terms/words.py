@@ -31,6 +31,7 @@ _WORDS = regex.compile(
     rf"([{_UNSPACED}]+)|[[\p{{L}}\p{{N}}\p{{So}}]--[{_UNSPACED}]][[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]*", regex.V1
 )
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+_BY_SCRIPT = regex.compile(r"(\p{Han}+)|(\p{Hiragana}+|[\p{Katakana}ー]+)")
 # The hyphen of t-shirt or KX-240, which people as often leave out.
 _OPTIONAL_HYPHEN = regex.compile(r"(?<=\b\p{L}|\d)-(?=\p{L})|(?<=\w)-(?=\d)")
 
@@ -51,19 +52,23 @@ def words_of(text: str, language: str) -> Iterator[str]:
     text = _OPTIONAL_HYPHEN.sub("", unicodedata.normalize("NFKC", text[:LONGEST]).casefold())
     for match in _WORDS.finditer(text):
         if match[1]:
-            yield from _segmenter(language == "ja" or bool(_KANA.search(text)))(match[1])
+            yield from _segmenter(language == "ja")(match[1])
         else:
             yield match[0]
 
 
+def has_kana(text: str) -> bool:
+    return bool(_KANA.search(text))
+
+
 def can_segment_japanese() -> bool:
-    """A server's installation has the 120 MB dictionary only on request. Without it, Japanese is cut as Chinese is,
-    which does for a query to a catalogue in other languages."""
+    """A server's installation has the 120 MB dictionary only on request."""
     return find_spec("janome") is not None
 
 
 @cache
 def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
+    """The dictionary is used only where the language is Japanese, so that all else reads the same without it."""
     if japanese and can_segment_japanese():
         from janome.tokenizer import Tokenizer
 
@@ -71,7 +76,7 @@ def _segmenter(japanese: bool) -> Callable[[str], list[str]]:
         return lambda text: [token.base_form for token in tokenizer.tokenize(text)]
     import rjieba
 
-    return rjieba.cut
+    return lambda text: [word for han, kana in _BY_SCRIPT.findall(text) for word in (rjieba.cut(han) or [kana])]
 
 
 @cache

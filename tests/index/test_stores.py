@@ -13,7 +13,7 @@ from qdrant_client.http.exceptions import UnexpectedResponse
 
 from retrieval import Index, InputError
 from retrieval.index.segments import Segments
-from retrieval.index.stores import embedded, server
+from retrieval.index.stores import contract, embedded, server
 from retrieval.index.stores.choice import open_store
 from retrieval.index.stores.contract import SegmentMissing
 from retrieval.index.stores.memory import MemorySegment
@@ -133,7 +133,8 @@ def test_the_whole_loop(url, index, shop, built):
 
 def test_a_large_shard_finds_nearly_all_through_its_graph(tmp_path, monkeypatch):
     monkeypatch.setattr(embedded, "EXACT_UP_TO", 1000)
-    monkeypatch.setattr(embedded, "SCANNED_UP_TO", 1000)
+    for module in (embedded, contract):
+        monkeypatch.setattr(module, "SCANNED_UP_TO", 1000)
     vectors = (RANDOM.normal(size=(6000, 12)) @ RANDOM.normal(size=(12, 512))).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     store = embedded.EmbeddedStore(tmp_path)

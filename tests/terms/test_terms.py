@@ -16,6 +16,7 @@ from retrieval.terms.words import terms
         ("l'homme et les chevaux", "fr", "homm cheval"),
         ("在雪地中奔跑的狗", "zh", "雪地 中 奔跑 狗"),
         ("海辺を走っている白い犬と猫", "ja", "海辺 走る 白い 犬 猫"),
+        ("赤いボールとサッカー", "en", "赤 い ボール と サッカー"),
         ("मसालों की दुकान", "hi", "मसालों की दुकान"),
         ("ｄｏｇ 🐕", "en", "dog 🐕"),
         ("of the", "en", ""),

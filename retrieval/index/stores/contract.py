@@ -11,7 +11,7 @@ import numpy as np
 PICTURE = "picture"  # the vector's name
 EXACT_UP_TO = 20_000  # points; larger segments get a graph index and int8 copies of their vectors
 SEARCH_WIDTH = 512  # Qdrant's hnsw_ef; texts lie away from the pictures, so its default misses
-SCANNED_UP_TO = 60_000  # points that pass a filter; the graph is used for more
+SCANNED_UP_TO = 60_000  # points that pass a filter; Qdrant scans so many in int8, and would use its graph for more
 
 Scored = tuple[np.ndarray, np.ndarray]  # points, and their dot products with a query
 Batch = tuple[np.ndarray, np.ndarray]  # points, and their vectors
@@ -54,6 +54,11 @@ class Store(Protocol):
 def scored(hits: Sequence[Any]) -> Scored:
     """From Qdrant's points, which have an `id` and a `score`."""
     return np.array([hit.id for hit in hits], np.int64), np.array([hit.score for hit in hits], np.float32)
+
+
+def needs_exact_search(among: np.ndarray | None) -> bool:
+    """A filter cuts the graph apart, and a search through it may then end with too few points."""
+    return among is not None and len(among) >= SCANNED_UP_TO
 
 
 def graph_effort(points: int) -> int:

@@ -25,11 +25,13 @@ from retrieval.index.stores.contract import (
     Scored,
     SegmentMissing,
     graph_effort,
+    needs_exact_search,
     scored,
 )
 
 _BYTES_A_POINT, _SPARE = 500, 4_000_000  # on disk, beside the vectors; and for a shard however small
-_RESCORED = edge.QuantizationSearchParams(rescore=True)  # int8 cannot order the nearest, whose scores differ little
+# int8 cannot order the nearest, whose scores differ little.
+_RESCORED = edge.SearchParams(SEARCH_WIDTH, quantization=edge.QuantizationSearchParams(rescore=True))
 _EXACTLY = edge.SearchParams(exact=True, quantization=edge.QuantizationSearchParams(ignore=True))
 
 
@@ -137,7 +139,7 @@ class _Shard:
         self._shard = shard
 
     def nearest(self, query: np.ndarray, k: int, among: np.ndarray | None = None) -> Scored:
-        return self._query(query, k, among, edge.SearchParams(SEARCH_WIDTH, quantization=_RESCORED))
+        return self._query(query, k, among, _EXACTLY if needs_exact_search(among) else _RESCORED)
 
     def scores(self, query: np.ndarray, points: np.ndarray) -> Scored:
         return self._query(query, len(points), points, _EXACTLY)

@@ -24,6 +24,7 @@ from retrieval.index.stores.contract import (
     Scored,
     SegmentMissing,
     graph_effort,
+    needs_exact_search,
     scored,
 )
 from retrieval.progress import log
@@ -35,6 +36,8 @@ _TRIES = 5  # of each write, 1, 2, 4 and 8 seconds apart
 _POINTS_A_SHARD = 5_000_000
 _POLL, _STALLED = 1.0, 3600.0  # seconds between looks at indexing, and without progress before giving up
 _UNINDEXED = 10_000  # points that may stay outside the graph: Qdrant builds none for a small segment
+_RESCORED = models.SearchParams(hnsw_ef=SEARCH_WIDTH, quantization=models.QuantizationSearchParams(rescore=True))
+_EXACTLY = models.SearchParams(exact=True, quantization=models.QuantizationSearchParams(ignore=True))
 
 
 def connect(url: str) -> QdrantClient:
@@ -171,12 +174,10 @@ class _Collection:
         self._url, self._client, self._name = url, client, name
 
     def nearest(self, query: np.ndarray, k: int, among: np.ndarray | None = None) -> Scored:
-        rescored = models.QuantizationSearchParams(rescore=True)
-        return self._query(query, k, among, models.SearchParams(hnsw_ef=SEARCH_WIDTH, quantization=rescored))
+        return self._query(query, k, among, _EXACTLY if needs_exact_search(among) else _RESCORED)
 
     def scores(self, query: np.ndarray, points: np.ndarray) -> Scored:
-        exactly = models.SearchParams(exact=True, quantization=models.QuantizationSearchParams(ignore=True))
-        return self._query(query, len(points), points, exactly)
+        return self._query(query, len(points), points, _EXACTLY)
 
     def vectors(self, points: np.ndarray) -> Batch:
         parts = (points[span].tolist() for span in _spans(len(points), 1))
