@@ -79,6 +79,7 @@ class Catalog:
     text: TextIndex
     recent: dict[int, Item] = field(default_factory=dict)  # the items that differ from what is stored
     loaded: dict[str, Column] = field(default_factory=dict)
+    edits: Counter[str] = field(default_factory=Counter)  # how often writes have changed each field
 
     @classmethod
     def of(cls, items: Sequence[Item], has_items: bool = False, searchable: Collection[str] = ()) -> "Catalog":
@@ -207,7 +208,9 @@ class Catalog:
         for name in touched:
             fresh = Column.of(schema.fields[name], *cells.get(name, ([], [])))
             loaded[name] = self.column(name).replacing(is_stale, fresh) if name in self.schema.fields else fresh
-        result = replace(self, schema=schema, alive=alive, recent=recent, loaded=loaded)
+        result = replace(
+            self, schema=schema, alive=alive, recent=recent, loaded=loaded, edits=self.edits + Counter(touched)
+        )
         if added:
             rows, names, points, text = _compile(added, schema, sizes)
             result = replace(
@@ -221,6 +224,10 @@ class Catalog:
             )
         vars(result)["_records"] = self._records
         return result
+
+    def differs_only_in_fields(self, earlier: "Catalog") -> bool:
+        """From one that it was `changed` from; and in none that is searched."""
+        return self.rows is earlier.rows and np.array_equal(self.alive, earlier.alive)
 
     def _differing_fields(self, old: Item, new: Item) -> set[str] | None:
         """None if more than fields differ, or any that is searched."""

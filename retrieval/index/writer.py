@@ -1,16 +1,15 @@
 """Takes writes to single items and pictures. It waits for neither `index` nor `train`."""
 
 import io
-import queue
 import re
-import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import orjson
 
+from retrieval.batching import Batcher
 from retrieval.catalog.feeds import rows_from
 from retrieval.encoders.encoder import Encoder
 from retrieval.errors import InputError
@@ -82,47 +81,38 @@ class Writer:
 
     def __init__(self, folder: IndexFolder) -> None:
         self._folder, self._log = folder, WriteLog(folder.path)
-        self._waiting: queue.SimpleQueue[tuple[Sequence[Write], Future[None]]] = queue.SimpleQueue()
-        self._turn = threading.Lock()
+        self._batcher = Batcher(self._commit)
         self._generation: Generation | None = None
 
     def commit(self, writes: Sequence[Write]) -> None:
         """All or none. Once this returns they survive a crash."""
-        self._waiting.put((writes, outcome := Future[None]()))
-        with self._turn:
-            if requests := [self._waiting.get() for _ in range(self._waiting.qsize())]:
-                try:
-                    self._commit(requests)
-                except BaseException as error:
-                    for _, other in requests:
-                        if not other.done():
-                            other.set_exception(error)
-        outcome.result()
+        self._batcher.result(self._batcher.submit(writes))
 
-    def _commit(self, requests: list[tuple[Sequence[Write], Future[None]]]) -> None:
+    def _commit(self, requests: Sequence[Sequence[Write]]) -> list[InputError | None]:
+        """Return each request's refusal, if any."""
         if self._generation is None:
             migrate(self._folder)
         with self._log.locked():
             if self._generation is None or self._generation.number != self._folder.live():
                 self._generation = Generation(self._folder, self._folder.live())  # not held: it may idle for days
             self._generation = self._generation.refreshed()
-            state, accepted = self._generation.state, list[tuple[Sequence[Write], Future[None]]]()
+            state, accepted, refusals = self._generation.state, list[Sequence[Write]](), list[InputError | None]()
             delta = Delta(state.written, state.uploads)
-            for writes, outcome in requests:
+            for writes in requests:
                 try:
                     for write in writes:
                         self._check_types(write)
                         delta.apply(write)
-                    accepted.append((writes, outcome))
+                    accepted.append(writes)
+                    refusals.append(None)
                 except InputError as refusal:
-                    outcome.set_exception(refusal)
+                    refusals.append(refusal)
                     delta = Delta(state.written, state.uploads)
-                    for write in (write for earlier, _ in accepted for write in earlier):
+                    for write in chain.from_iterable(accepted):
                         delta.apply(write)
             if accepted:
-                self._log.append([writes for writes, _ in accepted], state.position)
-        for _, outcome in accepted:
-            outcome.set_result(None)
+                self._log.append(accepted, state.position)
+        return refusals
 
     def _check_types(self, write: Write) -> None:
         """A price that is no number would drop its item out of every range, unnoticed."""

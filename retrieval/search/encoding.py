@@ -1,6 +1,5 @@
 """Encodes the queries of concurrent requests together, and remembers their features."""
 
-import queue
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -8,6 +7,7 @@ from concurrent.futures import Future
 import numpy as np
 from cachetools import LRUCache
 
+from retrieval.batching import Batcher
 from retrieval.encoders.encoder import CpuEncoder
 from retrieval.encoders.sessions import CORES
 
@@ -20,18 +20,15 @@ class QueryEncoder:
     def __init__(self, encoder: CpuEncoder) -> None:
         self.encoder = encoder
         self._features: LRUCache[str, Future[np.ndarray]] = LRUCache(_REMEMBERED)
-        self._waiting: queue.SimpleQueue[tuple[str, Future[np.ndarray]]] = queue.SimpleQueue()
-        self._asking, self._turn = threading.Lock(), threading.Condition()
-        self._running = False
+        self._batcher, self._asking = Batcher(self._encode, self._batch_size), threading.Lock()
 
     def features(self, texts: Sequence[str]) -> np.ndarray:
         with self._asking:
             for text in dict.fromkeys(texts):
-                if text not in self._features:
-                    self._features[text] = Future()
-                    self._waiting.put((text, self._features[text]))
+                if (known := self._features.get(text)) is None or (known.done() and known.exception()):
+                    self._features[text] = self._batcher.submit(text)
             wanted = [self._features[text] for text in texts]
-        return np.array(list(map(self._await, wanted)))
+        return np.array(list(map(self._batcher.result, wanted)))
 
     def remember(self, texts: Sequence[str], features: np.ndarray) -> None:
         """Features that were stored earlier."""
@@ -40,30 +37,9 @@ class QueryEncoder:
                 self._features[text] = known = Future[np.ndarray]()
                 known.set_result(feature)
 
-    def _await(self, feature: Future[np.ndarray]) -> np.ndarray:
-        while True:  # whoever finds the encoder idle runs it, for everyone
-            with self._turn:
-                self._turn.wait_for(lambda: feature.done() or not self._running)
-                if feature.done():
-                    return feature.result()
-                self._running = True
-            try:
-                self._encode_waiting()
-            finally:
-                with self._turn:
-                    self._running = False
-                    self._turn.notify_all()
+    def _encode(self, texts: Sequence[str]) -> list[np.ndarray]:
+        return list(self.encoder.texts(texts).astype(np.float16).astype(np.float32))  # as stored ones would be
 
-    def _encode_waiting(self) -> None:
-        count = min(self._waiting.qsize(), 4 * CORES * self.encoder.text_batch)
-        if count > CORES:
-            count -= count % CORES  # so that no core idles at the end
-        texts, futures = zip(*(self._waiting.get() for _ in range(count)), strict=True)
-        try:
-            for future, feature in zip(futures, self.encoder.texts(texts), strict=True):
-                future.set_result(feature.astype(np.float16).astype(np.float32))  # as a stored one would be
-        except Exception as error:
-            with self._asking:
-                for text, future in zip(texts, futures, strict=True):
-                    self._features.pop(text, None)
-                    future.set_exception(error)
+    def _batch_size(self, waiting: int) -> int:
+        count = min(waiting, 4 * CORES * self.encoder.text_batch)
+        return count - count % CORES if count > CORES else count  # so that no core idles at the end

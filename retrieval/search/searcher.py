@@ -4,6 +4,7 @@ understand -> retrieve -> rank, with the owner's rules -> page
 """
 
 import copy
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -39,6 +40,8 @@ _REMEMBERED_BYTES = 96 << 20  # of answers, and as much of rankings
 _COLLAPSED_MATCHES = 200  # that are looked through for copies, so that `total` is the same on their pages
 _POPULAR = 5000  # queries
 _UNSURE = 0.1  # the most confidence in an answer without a match
+# Threads. More would only take turns at the interpreter and starve writes, unless they wait for a Qdrant server.
+_RANKING_AT_ONCE, _RANKING_ON_SERVER = 2, 16
 
 
 class Searcher:
@@ -51,6 +54,7 @@ class Searcher:
         same = queries and queries.encoder.backbone == self.model.backbone
         self.queries = queries if queries and same else QueryEncoder(CpuEncoder(self.model.backbone))
         self._suggester = Suggester(self.catalog, self.model.popular_queries)
+        self._turns = threading.Semaphore(_RANKING_ON_SERVER if generation.record.qdrant else _RANKING_AT_ONCE)
         self._read_rules()
         self._forget()
 
@@ -78,7 +82,11 @@ class Searcher:
         if rules != self._rules_version:
             fresh._read_rules()
         fresh._vocabulary = fresh._vocabulary.with_catalog(fresh.catalog)
-        fresh._forget()
+        is_steered_alike = (rules, generation.state.versions[1]) == (
+            self._rules_version,
+            self.generation.state.versions[1],
+        )
+        fresh._forget(rankings=not (is_steered_alike and fresh.catalog.differs_only_in_fields(self.catalog)))
         return fresh
 
     def for_user(self, request: SearchRequest, user: str | None) -> SearchRequest:
@@ -91,7 +99,10 @@ class Searcher:
         if answer := self.remembered(request):
             return answer
         self._check(request)
-        answer = self._answer(request, self.understand(request))
+        query = self.understand(request)
+        self.queries.features(query.texts if query.text else [])  # outside the turn, so that waiting ones are batched
+        with self._turns:
+            answer = self._answer(request, query)
         return self._answers.keep(request if request.upload is None else None, answer)
 
     def understand(self, request: SearchRequest) -> Query:
@@ -103,7 +114,7 @@ class Searcher:
         """The rows of all items that answer an unfiltered search by text."""
         query = self.understand(request)
         ranker = self._ranker(request, query, query.where)
-        found = self._ranking(lambda: ranker, (query, frozenset(query.where), None), 0).matches
+        found = self._ranking(lambda: ranker, self._key(query, query.where), 0).matches
         return found[self.catalog.items_with(ranker.passing)[found]]
 
     def warm(self) -> None:
@@ -151,8 +162,9 @@ class Searcher:
     def _answer(self, request: SearchRequest, query: Query) -> Answer:
         catalog, where, end = self.catalog, (*request.where, *query.where), request.offset + request.k
         ranker = cache(partial(self._ranker, request, query, where))  # not needed if all is remembered
-        key = (query, frozenset(where), request.like) if request.upload is None else None
-        ranking, counted = self._ranking(ranker, key, 0), key and (key, request.counts, request.containing)
+        key = self._key(query, where, request.like) if request.upload is None else None
+        ranking = self._ranking(ranker, key, 0)
+        counted = key and (key, request.containing, *((name, catalog.edits[name]) for name in request.counts))
         tally = self._tallies.get(counted) or self._tallies.keep(
             counted, Tally.of(ranker(), ranking.matches, request.counts, where, request.containing)
         )
@@ -180,6 +192,10 @@ class Searcher:
             identities=catalog.rows.identities[page.items].tolist(),
             pinned=[place for place, row in enumerate(page.items.tolist()) if row in pins],
         )
+
+    def _key(self, query: Query, where: Sequence[Condition], like: str | None = None) -> Hashable:
+        """A ranking outlives a write to a field that it is not filtered on."""
+        return query, frozenset((condition, self.catalog.edits[condition.field]) for condition in where), like
 
     def _ranker(self, request: SearchRequest, query: Query, where: Sequence[Condition]) -> Ranker:
         catalog, passing = self.catalog, passing_variants(self.catalog, where) if where else None
@@ -226,13 +242,14 @@ class Searcher:
         self.rules = Rules(file.read(), languages_of(self.catalog)[0])
         self._vocabulary = Vocabulary(self.catalog, self.model.popular_queries, self.rules.words)
 
-    def _forget(self) -> None:
+    def _forget(self, rankings: bool = True) -> None:
         self._answers = Memory[Answer](_REMEMBERED_BYTES, lambda own: 1000 * len(own.hits) + _bytes_of(own))
-        self._tallies = Memory[Tally](_REMEMBERED_BYTES // 4, _bytes_of)
-        self._rankings = Memory[Ranking](
-            _REMEMBERED_BYTES,
-            lambda own: 4000 + own.matches.nbytes + sum(110 * len(step.found.items) for step in own.steps),
-        )
+        if rankings:
+            self._tallies = Memory[Tally](_REMEMBERED_BYTES // 4, _bytes_of)
+            self._rankings = Memory[Ranking](
+                _REMEMBERED_BYTES,
+                lambda own: 4000 + own.matches.nbytes + sum(110 * len(step.found.items) for step in own.steps),
+            )
 
 
 def _bytes_of(counted: Answer | Tally) -> int:
