@@ -42,7 +42,8 @@ class TextMatch:
         shares, total = np.zeros(len(self.scores), np.float32), sum(term.rarity for term in self.terms)
         for term in self.terms:
             items, stated = term.postings.items, term.postings.weights >= STATED
-            shares[items[stated] if np.count_nonzero(stated) >= _SAYING * len(items) else items] += term.rarity / total
+            having = items.compress(stated) if np.count_nonzero(stated) >= _SAYING * len(items) else items
+            np.add.at(shares, having, np.float32(term.rarity / total))
         return shares
 
 
@@ -97,7 +98,7 @@ def match_text(catalog: Catalog, text: str) -> TextMatch:
     terms = terms_of(catalog, text) if catalog.rows.with_text else []
     total = sum(term.rarity for term in terms)
     for term in terms:
-        scores[term.postings.items] += term.postings.weights * np.float32(term.rarity / total)
+        np.add.at(scores, term.postings.items, term.postings.weights * np.float32(term.rarity / total))
     return TextMatch(terms, scores)
 
 
@@ -106,7 +107,7 @@ def match_terms(catalog: Catalog, weights: Mapping[int, float]) -> np.ndarray:
     scores = np.zeros(len(catalog.alive), np.float32)
     for term, weight in weights.items():
         items, own, _ = catalog.text.terms.get(term)
-        scores[items] += own * np.float32(weight)
+        np.add.at(scores, items, own * np.float32(weight))
     return scores
 
 

@@ -1,6 +1,7 @@
 """Inputs of the project's own, for calibrating and checking exports and for noticing forgetting."""
 
 from importlib.resources import files
+from string import ascii_lowercase
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -18,11 +19,16 @@ def joined_probes(start: int, count: int) -> list[str]:
 
 
 def word_runs() -> list[str]:
-    """Many texts of every length, cut from the probes at random."""
+    """Many texts of every length, cut from the probes at random. Half have made-up names and codes in them."""
     words, random = " ".join(probe_texts()).split(), np.random.default_rng(0)
     lengths = random.permutation(np.geomspace(1, 48, 600).astype(int))
     starts = random.integers(len(words) - lengths)
-    return [" ".join(words[start : start + length]) for start, length in zip(starts, lengths, strict=True)]
+    runs = [words[start : start + length] for start, length in zip(starts, lengths, strict=True)]
+    for run in runs[::2]:
+        for place in random.integers(len(run), size=1 + len(run) // 6):
+            digits = str(random.integers(10 ** random.integers(1, 6))) if random.random() < 0.5 else ""
+            run[place] = "".join(random.choice(list(ascii_lowercase), random.integers(1, 7))) + digits
+    return [" ".join(run) for run in runs]
 
 
 def sample_picture(seed: int, width: int, height: int) -> np.ndarray:

@@ -18,8 +18,9 @@ from retrieval.encoders.export.cached_padding import fit_padding
 from retrieval.encoders.towers import TextTower
 
 # Classes of texts by length: the longest of each, and the positions that stay live, in 64ths of the context. Each
-# costs SigLIP2 about 0.001 of cosine. The runtime multiplies six rows at a time, so 38 would cost as much as 42.
-_CLASSES = ((5, 24), (8, 30), (12, 36), (16, 36), (24, 42), (64, 54))
+# costs SigLIP2 about 0.0004 of cosine; with six fewer, a brand or a code now and then costs a hundred times that.
+# The runtime multiplies six rows at a time, so 38 would cost as much as 42.
+_CLASSES = ((5, 30), (8, 36), (12, 42), (16, 42), (24, 48), (64, 60))
 _SAMPLES = 24  # texts of each class
 
 
