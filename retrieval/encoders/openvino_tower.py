@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 OPENVINO_FILE = "pictures.xml"
-_GROUP = 128  # channels that share a scale; larger groups are no faster, and less exact
+_GROUP = 64  # channels that share a scale; 128 is 8% faster, and twice as far from torch on a plain background
 _EXACT_NORMS = 2  # the first block, which stays in float32: a picture tower magnifies what is rounded there
 
 
