@@ -22,5 +22,5 @@ class NotIndexed(InputError):
 
 
 class Damaged(InputError):
-    def __init__(self, file: object) -> None:
-        super().__init__(f"{file} is damaged; restore it from a backup, or run `clicksight rollback --catalog`.")
+    def __init__(self, file: object, remedy: str = "run `clicksight rollback --catalog`") -> None:
+        super().__init__(f"{file} is damaged; restore it from a backup, or {remedy}.")

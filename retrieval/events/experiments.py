@@ -172,4 +172,4 @@ def _read(folder: IndexFolder) -> Experiment | None:
     except FileNotFoundError:
         return None
     except (ValueError, TypeError):
-        raise Damaged(folder.path / _FILE) from None
+        raise Damaged(folder.path / _FILE, "delete it, which ends the experiment") from None

@@ -41,13 +41,14 @@ class RuleFile:
             raise InputError(f"{self._file} is damaged; restore it, or run `clicksight rules import`.") from None
 
     def write(self, rules: Sequence[Rule]) -> None:
-        if len(rules) > MOST_RULES:
-            raise InputError(f"There are {len(rules):,} rules; keep to {MOST_RULES:,}.")
-        write_json(self._file, [asdict(rule) for rule in dict.fromkeys(rules)])
+        with self.editing(afresh=True) as own:
+            own += rules
 
     @contextmanager
-    def editing(self) -> Iterator[list[Rule]]:
+    def editing(self, afresh: bool = False) -> Iterator[list[Rule]]:
         with shared_lock(self._file.with_suffix(".lock")):
-            rules = self.read()
+            rules = [] if afresh else self.read()
             yield rules
-            self.write(rules)
+            if len(rules) > MOST_RULES:
+                raise InputError(f"There are {len(rules):,} rules; keep to {MOST_RULES:,}.")
+            write_json(self._file, [asdict(rule) for rule in dict.fromkeys(rules)])

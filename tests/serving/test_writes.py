@@ -12,8 +12,11 @@ import pytest
 from qdrant_client import QdrantClient
 
 from retrieval import Index, InputError
+from retrieval.catalog.filters import conditions_of
 from retrieval.index.stores import server as stores
 from retrieval.index.writes import WriteLog
+from retrieval.search.requests import SearchRequest
+from retrieval.search.searcher import Searcher
 from tests.server import serving, until
 from tests.shop import ids, items
 
@@ -78,6 +81,21 @@ def test_writes_show_on_every_server_and_need_the_admin_key(own_boutique, shop):
             r.status_code for r in (sent, one.get("/thumbnails/000.png?key=shopper"), one.get("/suggest?q=a&key=x"))
         ] == [204, 200, 401]
         assert one.get("/suggest?q=wra&key=shopper").json()["suggestions"][0] == "wrangler"
+
+
+def test_remembered_rankings_and_counts_follow_every_write(own_boutique):
+    def answers(searcher):
+        options = ({}, {"where": conditions_of("price<50")}, {"counts": ("price", "size")}, {"sort": "price"})
+        texts = ("hoodie", "trail under 50", "")
+        return [searcher.search(SearchRequest(text, 30, **own)) for text in texts for own in options]
+
+    choose, before = random.Random(0).choice, answers(own_boutique.searcher())
+    for number in range(12):
+        cells = choose([{"price": choose([5, 45, 500])}, {"in_stock": number % 2 == 0}, {"title": f"Hoodie {number}"}])
+        own_boutique.patch_item(choose(["H1", "C1", "G1"]), cells)
+        searcher = own_boutique.searcher()
+        assert answers(searcher) == answers(Searcher(searcher.generation))
+    assert answers(searcher) != before
 
 
 def test_index_keeps_a_write_until_the_items_own_rows_change(own_boutique, shop, tmp_path):
