@@ -12,7 +12,7 @@ def test_jobs_that_wait_meanwhile_go_together_and_each_gets_its_own_outcome():
     def work(jobs):
         batches.append(jobs)
         started.set()
-        go.wait()
+        go.wait(60)
         return [ValueError(job) if job == 3 else job * 2 for job in jobs]
 
     batcher = Batcher(work)

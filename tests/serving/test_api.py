@@ -183,7 +183,7 @@ def test_queries_that_wait_are_encoded_together_and_once(built):
         def texts(self, texts):
             batches.append(texts)
             started.set()
-            go.wait()
+            go.wait(60)
             return encoder.texts(texts)
 
     queries, texts = QueryEncoder(Held()), ["first", "a", "b", "a", "b"]
@@ -191,7 +191,7 @@ def test_queries_that_wait_are_encoded_together_and_once(built):
         running = [pool.submit(queries.features, texts[:1])]
         started.wait()
         running += [pool.submit(queries.features, [text]) for text in texts[1:]]
-        while queries._waiting.qsize() < 2:
+        while queries._batcher._waiting.qsize() < 2:
             started.wait()
         go.set()
     assert sorted(text for batch in batches for text in batch) == ["a", "b", "first"]
