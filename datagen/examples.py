@@ -47,6 +47,7 @@ class Examples:
     until: float | None  # the time of the last search
     popular: dict[str, int]  # queries, with how many found them useful
     digest: str  # the same for the same clicks and titles
+    scorer: Scorer  # in the live model's backbone, with the features that it has loaded
 
     def sets_for(self, tasks: Sequence[str]) -> list[Pairs]:
         """Those of these tasks that have any pairs; queries first."""
@@ -79,7 +80,8 @@ def gather(
     digest = _digest(table["identity"], [clicks, *([more for more, _ in title_files] if len(clicks) else [texts])])
 
     rows = _understood(generation, logged.rows.filter(pl.col("clicked").any().over("query")))
-    rows, robot_clicks = without_robots(rows, Scorer(generation, generation.model.backbone))
+    scorer = Scorer(generation, generation.model.backbone)
+    rows, robot_clicks = without_robots(rows, scorer)
     if robot_clicks:
         log.warning(f"{robot_clicks:,} clicks look like a robot's, and are left out.")
     popular, filtered_clicks = popular_queries(rows), count_clicks(rows.filter("filtered"))
@@ -93,7 +95,7 @@ def gather(
     counts = Counts(count_clicks(rows), robot_clicks, len(queries), captions.positives.nnz, unknown, filtered_clicks)
     last = logged.rows.select(pl.max("time")).item()
     pictures = pictures.select("key", "id", "stamp", "row", "terms")
-    return Examples(pictures, rows, queries, captions, counts, last, popular, digest)
+    return Examples(pictures, rows, queries, captions, counts, last, popular, digest, scorer)
 
 
 def _understood(generation: Generation, rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,13 +3,10 @@
 import numpy as np
 import polars as pl
 
-from retrieval.events.event import WORTH
-
 LAST_POSITION = 50  # later ones count as this one
 _MOST_PER_USER = 10  # times the clicks of the median user
 _MOST_LATER, _FEW_LATER = 0.2, 1000  # a share of all searches; searches
 _COUNTED = (pl.col("clicks") > 1) | (pl.col("impressions") > 1)  # an aggregated row
-_STRONGEST = pl.col("action").sort_by(pl.col("action").cast(pl.String).replace_strict(WORTH, default=0)).last()
 
 
 def once_per_search(rows: pl.DataFrame) -> pl.DataFrame:
@@ -29,7 +26,7 @@ def once_per_search(rows: pl.DataFrame) -> pl.DataFrame:
             pl.col("position", "time").min(),
             pl.col("clicks", "impressions", "value").max(),
             pl.col("language", "user").first(),
-            _STRONGEST,
+            pl.max("action"),
         )
     )
     return pl.concat([merged.select(rows.columns), rows.filter(pl.col("search").is_null())])
@@ -45,7 +42,7 @@ def votes(rows: pl.DataFrame) -> pl.DataFrame:
     own = (
         rows.filter(named)
         .group_by("user", "query", "language", "picture", maintain_order=True)
-        .agg(pl.col("clicked").any(), pl.col("position").min(), pl.col("time", "search").max(), _STRONGEST)
+        .agg(pl.col("clicked").any(), pl.col("position").min(), pl.col("time", "search").max(), pl.max("action"))
     )
     usual = own.filter("clicked")["user"].value_counts()["count"].to_numpy()
     most = _MOST_PER_USER * float(np.median(usual)) if len(usual) else 1.0

@@ -9,8 +9,8 @@ from retrieval.errors import InputError
 from retrieval.events.erasure import erasures
 from retrieval.events.journal import CLICKS
 from retrieval.files.durable import discard, write_json
+from retrieval.files.keys import content_key
 from retrieval.index.cleanup import clear_old
-from retrieval.index.features import content_key
 from retrieval.index.folder import IndexFolder
 from retrieval.index.generation import Generation
 from retrieval.index.publishing import publishing

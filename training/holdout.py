@@ -28,7 +28,7 @@ class Holdout:
         # None where no learned space can be judged. Titles cannot vouch for one against a model checked on queries.
         clicks_needed = deciding != QUERY and (QUERY in live.tasks or (live.behaviour and not self.has_clicks))
         self.deciding = None if clicks_needed else deciding
-        self.scorers: dict[str, Scorer] = {}
+        self.scorers = {examples.scorer.backbone.fingerprint: examples.scorer}
         self._data: dict[str, TrainingData] = {}
 
     def scorer(self, backbone: Backbone) -> Scorer:

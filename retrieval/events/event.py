@@ -1,9 +1,10 @@
 """What is recorded of a search. A click repeats its search's line, with the hit that was chosen."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-Action = Literal["click", "cart", "purchase", "download"]
+Action = Literal["click", "cart", "download", "purchase"]  # weakest first; a result counts with its strongest
+ACTIONS: tuple[Action, ...] = get_args(Action)
 WORTH = {"click": 1.0, "cart": 2.0, "download": 2.0, "purchase": 5.0}  # in clicks
 
 

@@ -12,6 +12,7 @@ import orjson
 import polars as pl
 
 from retrieval.catalog.items import point_of
+from retrieval.events.event import ACTIONS
 from retrieval.events.journal import CLICKS
 from retrieval.index.generation import Generation
 from retrieval.index.migration import OLD_PICTURES
@@ -20,7 +21,7 @@ _SEEN = 100  # results of an answer that count as shown, or all down to the last
 _UNCLICKED = 8  # searches without a click that one with a click admits, of the same query
 _MANY_QUERIES = 20
 _BATCH = 100_000  # rows
-_STRENGTH = {"click": 0, "cart": 1, "download": 2, "purchase": 3}  # a result has one row, with its strongest action
+
 _ABOUT = ("search", "time", "query", "language", "user", "filters", "sort", "model")
 _SCHEMA = dict.fromkeys((*_ABOUT, "image", "item"), pl.String()) | {
     "position": pl.Int32(),
@@ -155,4 +156,4 @@ def _about(record: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def _strength(click: dict[str, Any]) -> int:
-    return _STRENGTH[click.get("action", "click")]
+    return ACTIONS.index(click.get("action", "click"))

@@ -2,11 +2,12 @@
 
 import polars as pl
 
+from retrieval.events.event import ACTIONS
 from retrieval.files.tables import tidy
 from retrieval.files.times import split_times
 from retrieval.files.values import by_value, known
 
-ACTION = pl.Enum(["click", "cart", "purchase", "download"])
+ACTION = pl.Enum(ACTIONS)
 SCHEMA = pl.Schema(
     {
         "query": pl.Categorical(),  # in lower case

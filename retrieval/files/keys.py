@@ -10,5 +10,9 @@ def file_key(path: Path) -> str:
         return stream_key(file)
 
 
+def content_key(content: bytes) -> str:
+    return stream_key(BytesIO(content))
+
+
 def stream_key(file: BufferedReader | BytesIO) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()[:32]

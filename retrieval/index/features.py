@@ -1,6 +1,5 @@
 """Backbone features, stored once under the hash of what they were made from."""
 
-import hashlib
 import os
 import time
 import uuid
@@ -16,15 +15,12 @@ from retrieval.catalog.arrays import Multimap
 from retrieval.encoders.encoder import Encoder
 from retrieval.errors import InputError
 from retrieval.files.durable import staged
+from retrieval.files.keys import content_key
 from retrieval.progress import progress
 
 _SAVE_EVERY = 3  # seconds of encoding that a crash can cost
 _FULL = 8192  # rows of a segment
 _MOST_PARTLY_FULL = 16
-
-
-def content_key(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 class FeatureStore:

@@ -15,8 +15,8 @@ from retrieval.encoders.encoder import Encoder
 from retrieval.errors import InputError
 from retrieval.files.amounts import AMBIGUOUS, amount
 from retrieval.files.durable import staged
+from retrieval.files.keys import content_key
 from retrieval.index.delta import Delta
-from retrieval.index.features import content_key
 from retrieval.index.folder import IndexFolder
 from retrieval.index.generation import Generation
 from retrieval.index.migration import migrate

@@ -19,7 +19,8 @@ from retrieval.catalog.items import Picture, point_of
 from retrieval.catalog.matching import languages_of
 from retrieval.encoders.encoder import CpuEncoder
 from retrieval.errors import InputError, NotIndexed
-from retrieval.index.features import content_key, text_features
+from retrieval.files.keys import content_key
+from retrieval.index.features import text_features
 from retrieval.index.generation import Generation
 from retrieval.index.vectors import Vectors
 from retrieval.model.behaviour import cohort_of

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from datagen.examples import gather
-from datagen.scores import Scorer
 from retrieval import Index
 from retrieval.evaluation.comparison import Comparison
 from retrieval.evaluation.judgments import read_judged
@@ -83,7 +82,7 @@ def recipes(space):
 
     def data(log=space.data / LOG, tasks=Settings.tasks):
         examples = gather(home, log)
-        return load_data(Scorer(home, home.model.backbone), examples, *split_examples(examples, tasks))
+        return load_data(examples.scorer, examples, *split_examples(examples, tasks))
 
     def fit(on, **recipe):
         return [best_model(on, Settings(seed=seed, recipe=recipe), deadline=0)[0] for seed in SEEDS]

@@ -8,7 +8,7 @@ import polars as pl
 from retrieval import Index
 from retrieval.catalog.items import Item, Picture, Variant
 from retrieval.encoders.encoder import unit
-from retrieval.index.features import content_key
+from retrieval.files.keys import content_key
 from retrieval.index.folder import IndexFolder
 from retrieval.index.publishing import make_live, pair
 from retrieval.index.versions import Draft, Notes

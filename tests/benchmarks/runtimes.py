@@ -12,8 +12,9 @@ from retrieval.encoders.backbones import DEFAULT, find_backbone, runtime_folder
 from retrieval.encoders.encoder import CpuEncoder
 from retrieval.encoders.openvino_tower import OPENVINO_FILE, OpenVinoTower
 from retrieval.encoders.sessions import open_session
+from retrieval.files.keys import content_key
 from retrieval.files.pictures import read_pixels
-from retrieval.index.features import FeatureStore, content_key
+from retrieval.index.features import FeatureStore
 from tests.benchmarks.baseline import Baseline
 from tests.benchmarks.workspace import main, show
 

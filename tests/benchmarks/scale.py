@@ -11,7 +11,8 @@ import psutil
 from retrieval import Index
 from retrieval.catalog.filters import conditions_of, passing_variants
 from retrieval.encoders.samples import probe_texts
-from retrieval.index.features import content_key, text_features
+from retrieval.files.keys import content_key
+from retrieval.index.features import text_features
 from retrieval.search.requests import SearchRequest
 from retrieval.search.retrieve import best_of
 from retrieval.search.searcher import Searcher

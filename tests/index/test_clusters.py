@@ -2,8 +2,9 @@ import numpy as np
 
 from retrieval.catalog.items import point_of
 from retrieval.encoders.vectors import unit
+from retrieval.files.keys import content_key
 from retrieval.index.clusters import Clusters, Shortcut, update_clusters
-from retrieval.index.features import FeatureStore, content_key
+from retrieval.index.features import FeatureStore
 
 
 def test_a_filtered_search_finds_the_best_in_a_fifth_of_what_passes(built, tmp_path):

@@ -11,8 +11,9 @@ import pytest
 
 from retrieval import Index, InputError
 from retrieval.catalog import folders as listing
+from retrieval.files.keys import content_key
 from retrieval.index import folder as folders
-from retrieval.index.features import FeatureStore, content_key
+from retrieval.index.features import FeatureStore
 from retrieval.search.requests import SearchRequest
 from tests.shop import draw, ids, tiny_backbone
 

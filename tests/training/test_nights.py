@@ -12,7 +12,7 @@ from retrieval import Index
 from retrieval.events.erasure import erase_user
 from retrieval.events.event import Search
 from retrieval.events.journal import Journal
-from retrieval.index.features import content_key
+from retrieval.files.keys import content_key
 from retrieval.model.model import Model, _hubness
 from retrieval.search.requests import SearchRequest
 from tests.shop import QUICK, SHAPES, ids

@@ -3,7 +3,6 @@
 import polars as pl
 
 from retrieval.events.columnwise import keep, picked, put, scatter
-from retrieval.events.schema import ACTION
 
 _DAY = 86_400
 _CREDITED_FOR = 7 * _DAY  # how long after a click a purchase still belongs to its search
@@ -77,7 +76,6 @@ def _merged(rows: pl.DataFrame) -> pl.DataFrame:
     key = pl.col("search") ^ pl.col("query").to_physical().hash(1) ^ pl.col("image").to_physical().hash(2)
     keys = rows.select(key).to_series()
     is_repeated = keys.is_in(_repeats(keys).implode()).fill_null(False)
-    bought = pl.when((pl.col("action") == "purchase").any()).then(pl.lit("purchase", ACTION))
     merged = (
         picked(rows, is_repeated)
         .group_by(keys.filter(is_repeated).alias("key"))
@@ -85,8 +83,7 @@ def _merged(rows: pl.DataFrame) -> pl.DataFrame:
             pl.col("row", "time").min(),
             pl.col("clicked").any(),
             pl.col("position").first(ignore_nulls=True),
-            pl.col("value", "clicks", "impressions").max(),
-            action=pl.coalesce(bought, pl.col("action").max()),
+            pl.col("value", "clicks", "impressions", "action").max(),
         )
     )
     scatter(rows, merged.drop("key"))
