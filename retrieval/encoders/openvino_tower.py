@@ -38,6 +38,8 @@ class OpenVinoTower:
         first, rest = _split(core.read_model(file))
         self._first = core.compile_model(first, "CPU", settings | {"INFERENCE_PRECISION_HINT": "f32"})
         self._rest = core.compile_model(rest, "CPU", settings)
+        # The bindings set themselves up on the first run, and deadlock if a second thread arrives meanwhile.
+        self(np.zeros(tuple(first.input().shape), np.uint8))
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         if not hasattr(self._local, "requests"):

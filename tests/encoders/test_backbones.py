@@ -125,6 +125,22 @@ def test_openvino_gives_torchs_features(exported, photos):
 
 
 @needs_openvino
+def test_threads_may_start_on_openvino_at_the_same_moment(exported):
+    script = """
+import sys, threading, numpy
+from retrieval.encoders.openvino_tower import OpenVinoTower
+tower, together = OpenVinoTower(sys.argv[1], 8), threading.Barrier(8)
+pixels = numpy.zeros((1, int(sys.argv[2]), int(sys.argv[2]), 3), numpy.uint8)
+sys.setswitchinterval(1e-6)
+for _ in range(8):
+    threading.Thread(target=lambda: (together.wait(), tower(pixels))).start()
+"""
+    arguments = [runtime_folder(exported[0]) / OPENVINO_FILE, str(exported[0].framing.width)]
+    for _ in range(3):
+        assert not subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, timeout=30).stderr
+
+
+@needs_openvino
 def test_openvino_is_imported_without_its_telemetry():
     script = """
 import sys
