@@ -22,6 +22,7 @@ ITEM = "/"  # comes before the id of an item in the list; no picture's id begins
 class Removal:
     key: str  # the content stays down under any new name,
     copies: list[str]  # but not under the other ids that it already had: they may be other products
+    was_hit: bool = True  # the picture was an item itself, so a product that later has no other goes with it
 
 
 class Removals:
@@ -67,7 +68,9 @@ class Tombstones:
             return None
         if not any(map(self._is_down, item.pictures)):
             return item
-        return item.with_pictures(lambda own: Picture(own.id) if self._is_down(own) else own) if item.named else None
+        if not item.named or all(own.id in self._removed and self._removed[own.id].was_hit for own in item.pictures):
+            return None
+        return item.with_pictures(lambda own: Picture(own.id) if self._is_down(own) else own)
 
     def applied(self, catalog: Catalog) -> Catalog:
         names = np.array([hash_of(name.removeprefix(ITEM)) for name in self._removed], np.int64)

@@ -62,9 +62,9 @@ def _find(name: str, catalog: Catalog) -> tuple[str, Removal] | None:
     if (picture := catalog.find_picture(name)) is None:
         return None
     rows = catalog.rows.picture_items[catalog.points.join(np.array([point_of(picture.key)]))[1]]
-    items = map(catalog.item, rows[catalog.alive[rows]].tolist())
+    items = list(map(catalog.item, rows[catalog.alive[rows]].tolist()))
     same = {own.id for item in items for own in item.pictures if own.key == picture.key}
-    return name, Removal(picture.key, sorted(same - {name}))
+    return name, Removal(picture.key, sorted(same - {name}), not any(item.named for item in items))
 
 
 def _exact_name(name: str, live: Generation) -> str:

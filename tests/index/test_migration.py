@@ -32,8 +32,10 @@ print(json.dumps([{hit.id: [hit.score, hit.title, hit.fields] for hit in hits} f
 """
 
 
-@pytest.mark.parametrize("version", RELEASES)
-def test_an_old_index_opens_whole_and_is_migrated_without_encoding(shop, tiny, tmp_path, monkeypatch, version):
+@pytest.mark.parametrize(("version", "with_ids"), [(1, False), (2, False), (2, True)])
+def test_an_old_index_opens_whole_and_is_migrated_without_encoding(
+    shop, tiny, tmp_path, monkeypatch, version, with_ids
+):
     command = ["git", "-C", Path(__file__).parents[2], "archive", RELEASES[version], "retrieval", "datagen", "training"]
     if (archive := subprocess.run(command, capture_output=True)).returncode:
         pytest.skip("the repository's history is not here")
@@ -44,6 +46,7 @@ def test_an_old_index_opens_whole_and_is_migrated_without_encoding(shop, tiny, t
     catalog = pl.read_csv(shop.catalog).select(
         "image", pl.col("title").str.replace(" KX.*", ""), "shape", price=pl.int_range(pl.len())
     )
+    catalog = catalog.with_columns(id=pl.format("SKU-{}", "price")) if with_ids else catalog
     catalog.write_csv(tmp_path / "c.csv")
     arguments = [pictures, tmp_path / "index", tmp_path / "c.csv", tiny, shop.log]
     by_text, alike = json.loads(subprocess.check_output([sys.executable, "-c", OLD_PROGRAM, *arguments], cwd=tmp_path))
@@ -67,6 +70,8 @@ def test_an_old_index_opens_whole_and_is_migrated_without_encoding(shop, tiny, t
     assert index.update().encoded == 0 and index.folder.manifest().format == 3
     check(width="48", height="48", orientation="square")  # `index` has now read the pictures' metadata
     (pictures / "002.png").rename(pictures / "moved.png")
+    if with_ids:  # such a catalogue says which pictures there are
+        catalog.with_columns(pl.col("image").replace("002.png", "moved.png")).write_csv(tmp_path / "c.csv")
     index.update()
     assert gather(index.searcher().generation).counts.clicks == version - 1
     index.rollback()
