@@ -21,7 +21,7 @@ from retrieval.model.domain import domain_trust
 from retrieval.model.folder import ADAPTER, SETTINGS, ModelKind
 from retrieval.model.heads import WEIGHTS, head
 from retrieval.terms.folding import term_ids
-from retrieval.terms.lexicon import frequency, seems_foreign
+from retrieval.terms.lexicon import frequency_in_any, seems_foreign
 from retrieval.terms.words import terms, word_count, words_of
 
 SEARCH_MODEL = ModelKind("clicksight_model_format", 2, "clicksight train --out")
@@ -142,8 +142,9 @@ class Model:
         """
         language = self.main_language
         words = {word: own for word in words_of(text, language) if (own := known_ids(terms(word, language), language))}
-        new = [word for word, own in words.items() if own[0] not in self._known and frequency(word, language)]
-        return len(new) / len(words) if new and not seems_foreign(list(words), [language]) else 0
+        unknown = [word for word, own in words.items() if own[0] not in self._known]
+        new = [word for word in unknown if frequency_in_any(word, [language])]
+        return len(new) / len(words) if new and not seems_foreign(unknown, [language]) else 0
 
     def knows(self, text: str) -> bool:
         """Whether training met every term of this text."""

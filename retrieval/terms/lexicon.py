@@ -7,6 +7,7 @@ from pathlib import Path
 
 RARE = 2.5  # on the Zipf scale, where 3 is once in a million words; rarer spellings are mostly mistakes
 _LEAST_LISTED = 1.8
+_SHORT = 5  # letters
 _SLIP = 2  # on that scale: a word is mistyped once in a hundred times
 # Those that a typo in the Latin or Cyrillic alphabet could be taken for, or the other way round.
 OTHERS = ("en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "pl", "cs", "tr", "ro", "id", "ru", "uk")
@@ -15,6 +16,12 @@ OTHERS = ("en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "pl", "cs", "tr"
 def frequency(word: str, language: str, thorough: bool = True) -> float:
     """On the Zipf scale; 0 if it is not listed. Unless `thorough`, only common ones are."""
     return _frequencies({"no": "nb"}.get(language, language), thorough).get(word.casefold(), 0)
+
+
+def frequency_in_any(word: str, languages: Sequence[str]) -> float:
+    """The highest, in these languages. A rare word's plural is unlisted, so its singular counts too."""
+    forms = (word, word.removesuffix("s")) if len(word) > _SHORT else (word,)
+    return max(frequency(form, language) for form in forms for language in languages)
 
 
 def seems_foreign(words: Sequence[str], languages: Sequence[str], mended: Sequence[str] = ()) -> bool:

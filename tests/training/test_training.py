@@ -7,7 +7,7 @@ import pytest
 
 from retrieval import Index, InputError
 from retrieval.encoders.encoder import Encoder
-from retrieval.model.model import Model
+from retrieval.model.model import Model, known_ids
 from tests.shop import QUICK, ids
 from training import deep, stages, train
 
@@ -44,6 +44,14 @@ def test_queries_unlike_the_training_data_rank_as_before(trained, built, query):
     after, before = trained[0].search(query), built.search(query)
     assert [hit.score for hit in after] == pytest.approx([hit.score for hit in before], abs=1e-5)
     assert ids(after) == ids(before)
+
+
+@pytest.mark.parametrize(("query", "is_new"), [("red kurtas", True), ("men belts", True), ("roter Kreis", False)])
+def test_a_right_word_that_training_never_met_closes_the_domain_gate(trained, query, is_new):
+    model = Model.load(trained[2])
+    known = np.union1d(model.tensors["known_terms"], known_ids(["men"], "en"))
+    wide_open = replace(model, tensors=model.tensors | {"domain.edge": np.array([-2.0]), "known_terms": known})
+    assert wide_open.familiarity(trained[0].searcher().encoder.texts([query]), [query]) == [0 if is_new else 1]
 
 
 def test_training_is_seeded_encodes_no_picture_and_can_wait_to_publish(trained, index, shop, monkeypatch):

@@ -10,10 +10,9 @@ from retrieval.catalog.catalog import Catalog
 from retrieval.catalog.matching import has_word, is_stop_word, languages_of
 from retrieval.terms.equivalents import equivalents
 from retrieval.terms.folding import fold, folded_words, term_id
-from retrieval.terms.lexicon import RARE, frequency, seems_foreign
+from retrieval.terms.lexicon import RARE, frequency, frequency_in_any, seems_foreign
 
 _MOST_WORDS = 60_000  # to correct to, the commonest
-_SHORT = 5  # letters
 _LONG, _LONGEST = 8, 30  # letters: from which a word may have two mistakes, and up to which it is looked at
 _MORE_USED, _OFTEN = 10, 3  # times
 _LIKELIER = 1.2  # on the Zipf scale: a rare but listed spelling is a typo only of a word that is so much commoner
@@ -96,14 +95,10 @@ class Vocabulary:
             return None
         if len(word) > _LONGEST or equivalents(word):
             return None
-        forms = (
-            (typed, typed.removesuffix("s")) if len(typed) > _SHORT else (typed,)
-        )  # a rare word's plural is unlisted
-        usual = max(frequency(form, language) for form in forms for language in self.languages)
+        usual = frequency_in_any(typed, self.languages)
         better = (self._retyped(word, usual) if usual < RARE else None) or self._split(word, usual)
-        if not better or (
-            self.languages[0] == "en" and better.isascii() and not typed.isascii()
-        ):  # no slip adds accents
+        # No slip adds accents.
+        if not better or (self.languages[0] == "en" and better.isascii() and not typed.isascii()):
             return None
         unknown = [own for own in query if not has_word(self.catalog, fold(own))]
         mended = [word for own in query for word in (better.split() if own == typed else [own])]
