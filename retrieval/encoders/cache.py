@@ -11,7 +11,7 @@ from retrieval.errors import InputError
 from retrieval.files.durable import discard, discard_unfinished, is_intact, seal, staged
 from retrieval.files.sharing import CACHE_MARK, shared_lock
 
-EXPORT_VERSION = 4  # raise when exports change; features stay valid, as each export is checked against torch
+EXPORT_VERSION = 5  # raise when exports change; features stay valid, as each export is checked against torch
 
 
 def runtimes() -> Path:

@@ -4,6 +4,7 @@ import functools
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,8 +15,9 @@ from retrieval.encoders import devices, weights
 from retrieval.encoders.accelerated import TorchEncoder
 from retrieval.encoders.backbones import find_backbone, runtime_folder
 from retrieval.encoders.encoder import CpuEncoder, accelerator
-from retrieval.encoders.export.quantise import round_weights
+from retrieval.encoders.export.quantise import Precision, quantise, round_weights
 from retrieval.encoders.samples import probe_texts
+from retrieval.encoders.sessions import open_session
 from retrieval.files.pictures import Unreadable
 from tests.shop import tiny_backbone
 
@@ -83,6 +85,19 @@ def test_rounded_weights_cannot_saturate_16_bits(weight):
     rounded, scale = round_weights(weight)
     assert np.abs(rounded[::2].astype(int) + rounded[1::2]).max() * 255 < 2**15
     assert (np.abs(rounded * scale - weight) <= scale * 0.501).all()
+
+
+def test_one_huge_channel_after_an_activation_does_not_round_the_others_away(tmp_path):
+    random, sizes = np.random.default_rng(0), np.array([300, *[1] * 127])
+    inputs = (random.standard_normal((2, 600, 128)).clip(0) * sizes).astype(np.float32)
+    weight = (random.standard_normal((128, 64)) / sizes[:, None]).astype(np.float32)
+    graph = "layer (float[N, 128] input) => (float[N, 64] y) { y = MatMul(input, w) }"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 23]> {graph}')
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    onnx.save(model, file := tmp_path / "layer.onnx")
+    onnx.save(quantise(file, inputs[:1], Precision(0, False)), file)
+    (found,), exact = open_session(file).run(None, {"input": inputs[1]}), inputs[1] @ weight
+    assert np.linalg.norm(found - exact) < 0.02 * np.linalg.norm(exact)
 
 
 def test_a_tower_of_another_kind_is_exported_as_it_is(tmp_path):

@@ -73,6 +73,10 @@ def _write_layer(
     low, high = np.median(seen.min(axis=1)), np.median(seen.max(axis=1))
     zero = 128
     if -low < high / 4:  # after a GELU: mostly zeros, which centring would turn into rounding noise
+        if not per_token:  # a few channels are a hundred times the rest, and would set the scale of every token
+            evening = np.sqrt(np.maximum(np.quantile(seen, 0.999, axis=0), 1) / _rms(weight, axis=1)).astype(np.float32)
+            x, seen, weight = op("Mul", x, 1 / evening), seen / evening, weight * evening[:, None]
+            low, high = np.median(seen.min(axis=1)), np.median(seen.max(axis=1))
         zero = max(4, round(255 * -low / (high - low)))
     elif per_token or op.norm_before(x):
         mean = seen.mean(axis=0)
