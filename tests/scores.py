@@ -35,9 +35,8 @@ def pictures_of(demo):
     return [demo.folder.path / f"samples/pictures/{name}.png" for name in PICTURES]
 
 
-def cosines(encoder, demo):
-    """[queries, pictures]"""
-    return encoder.texts(QUERIES) @ np.stack(list(encoder.pictures(pictures_of(demo)))).T
+def features(encoder, demo):
+    return encoder.texts(QUERIES), np.stack(list(encoder.pictures(pictures_of(demo))))
 
 
 def precision(demo):
@@ -51,6 +50,6 @@ if __name__ == "__main__":
         demo = Index.open(folder)
         scores = {"demo": round(float(precision(demo)), 3)}
         for name in BACKBONES:
-            exact = cosines(TorchEncoder(find_backbone(name), "cpu"), demo)
-            scores[name] = exact.astype(float).round(4).tolist()
+            texts, pictures = features(TorchEncoder(find_backbone(name), "cpu"), demo)
+            scores[name] = (texts @ pictures.T).astype(float).round(4).tolist()
     FILE.write_text(json.dumps(scores).replace("], ", "],\n") + "\n")

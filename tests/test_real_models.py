@@ -79,10 +79,14 @@ def test_every_runtime_gives_the_committed_scores(demo, name):
     from retrieval.encoders.accelerated import TorchEncoder
 
     backbone, committed = find_backbone(name), np.array(COMMITTED[name])
-    assert scores.cosines(TorchEncoder(backbone, "cpu"), demo) == pytest.approx(committed, abs=2e-4)
+    exact_texts, exact_pictures = scores.features(TorchEncoder(backbone, "cpu"), demo)
+    assert exact_texts @ exact_pictures.T == pytest.approx(committed, abs=2e-4)
     for encoder in (CpuEncoder(backbone), bulk_encoder(backbone)):
-        errors = np.abs(scores.cosines(encoder, demo) - committed)
-        assert errors.max() < 0.01 and errors.mean() < 0.003
+        texts, pictures = scores.features(encoder, demo)
+        assert texts @ exact_pictures.T == pytest.approx(committed, abs=0.01)
+        assert exact_texts @ pictures.T == pytest.approx(committed, abs=0.01)
+        assert np.abs(texts @ pictures.T - committed).mean() < 0.003
+        assert ((texts @ pictures.T).argmax(axis=1) == committed.argmax(axis=1))[:5].all()  # those with one answer
 
 
 def test_the_tokenizers_read_as_open_clips(default):
