@@ -27,6 +27,7 @@ from training.traffic import Replay
 _LEAST_IN_GROUP = 5
 _NAMES = {QUERY: "queries", TITLE: "titles", PHRASE: "short phrases"}
 _FEW_SEARCHES, _FURTHER_CUTS = 500, 6
+_LIKELY = 0.2  # two-sided p: a small log can show little more, and a first model has no trained one to displace
 _UNKNOWN = Estimate(0, -1, 1, 1)
 
 
@@ -48,6 +49,7 @@ class Findings:
     gain: Estimate = _UNKNOWN  # over the live model
     over_untrained: Estimate = _UNKNOWN
     agreement: float | None = None
+    is_small: bool = False  # there are few later searches
 
 
 def check_texts(holdout: Holdout, new: Model) -> Findings:
@@ -98,7 +100,7 @@ def check_searches(holdout: Holdout, new: Model) -> Findings:
     gain = max(fresh, _estimate(replay.changes(before, after) if live.trained else over_untrained), key=lambda e: e.low)
     row = Row("later searches", len(replay), *map(replay.quality, (untrained, before, after)))
     worse = f"Later searches rank worse than with the live model ({_figures(fresh)})." if fresh.high < 0 else None
-    return Findings([row], worse, gain, _estimate(over_untrained))
+    return Findings([row], worse, gain, _estimate(over_untrained), is_small=len(replay) < _FEW_SEARCHES)
 
 
 def check_judgments(holdout: Holdout, new: Model) -> Findings:
@@ -132,6 +134,9 @@ def decide(holdout: Holdout, texts: Findings, searches: Findings) -> tuple[bool,
     if texts.gain.low > 0:
         return True, f"The new model is better on held-out data ({on_texts})."
     as_much = 2 * examples.counts.clicks >= live.report.get("data", {}).get("clicks", 0)
+    if not live.trained and searches.is_small and searches.gain.mean > 0 and searches.gain.p < _LIKELY:
+        figures = _figures(searches.gain)
+        return True, f"The log is small, but the new model is likely better on later searches ({figures})."
     if searches.over_untrained.low > 0 and examples.digest != live.data_digest and as_much:
         figures = _figures(searches.over_untrained)
         return True, f"The new model has newer data, and beats the untrained one on later searches ({figures})."
