@@ -11,13 +11,23 @@ from datagen.scores import Scorer
 from datagen.sessions import votes
 from retrieval.catalog.arrays import hash_of
 from retrieval.events.event import WORTH
-from retrieval.model.behaviour import Behaviour, coverage, meaning_of, query_terms, relevance_signals, spread_of
+from retrieval.model.behaviour import (
+    Behaviour,
+    coverage,
+    grade_chances,
+    meaning_of,
+    query_terms,
+    relevance_signals,
+    spread_of,
+)
 from retrieval.model.model import Model
+from training.trials import trials
 
 _HALF_LIFE = 14 * 86_400  # seconds, of a click's weight
 _USUAL_CLICKS = 10  # an item's worth leaves the usual one once it has so many of its own
 _USUAL_WEIGHTS = np.array([2.8, 2.5, 2, 4, 1.5, 1.8])  # for `relevance_signals`
 _TELLING_CLICKS, _LEAST_OVERLAP = 20, 0.25  # for two orders of the same terms to be different queries
+_FAR, _PROVEN, _RECALLED = -0.3, 0.9, 50  # a gap; a chance of being right; items for each query
 
 
 def with_behaviour(model: Model, rows: pl.DataFrame, scorer: Scorer) -> Model:
@@ -49,19 +59,26 @@ def with_behaviour(model: Model, rows: pl.DataFrame, scorer: Scorer) -> Model:
     worth, usual_worth = _worth(rows, known)
     item_values = np.column_stack([*attractiveness(found.levels[first]), worth])
     (rate_if_right, error, _), right = item_values[known.searchsorted(items)].T, relevance(found, bare)
-    pair_values = (
-        found.rates * (1 + bare.clicks.sum(axis=1)),  # a bare click has no rate, but each is a reason to rank higher
-        spread_of(error, right, examinations * rate_if_right),
-        right,
+    pairs = pairs.with_columns(
+        rate=found.rates * (1 + bare.clicks.sum(axis=1)),  # a bare click has no rate, but is a reason to rank higher
+        spread=spread_of(error, right, examinations * rate_if_right),
+        right=right,
+        attractiveness=rate_if_right,
+        examinations=examinations,
+        prior=grade_chances(signals, clicks.weights)[:, -1],
     )
+    untried = trials(pairs, terms, model.main_language).with_columns(spread=1.0)
+    pairs = pl.concat([pairs, untried], how="diagonal_relaxed")
+    pairs = pairs.with_columns(identity=identities[pairs["item"].to_numpy()])
     behaviour = Behaviour(
         clicks.weights,
         np.array([*attractiveness(clicks.levels), usual_worth]),
         *_table(identities[known], item_values),
-        *_table(identities[items] ^ pairs["meaning"].to_numpy(), np.column_stack(pair_values)),
+        *_table((pairs["identity"] ^ pairs["meaning"]).to_numpy(), pairs.select("rate", "spread", "right").to_numpy()),
         *_table(identities[terms["item"].to_numpy()] ^ terms["term"].to_numpy(), terms.select("answers").to_numpy()),
         *_table(keys, shifts[:, None]),
         np.unique(meanings["terms"].explode().to_numpy()),
+        *_recalled(pairs),
     )
     return replace(model, tensors=model.tensors | behaviour.tensors())
 
@@ -111,6 +128,13 @@ def _term_evidence(pairs: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
     others = terms.group_by("pair").agg((pl.col("total") - pl.col("answers")).min()).sort("pair")["total"]
     kept = terms.filter(pl.col("total") > 0.05).unique(["item", "term"])
     return kept.select("item", "term", answers="total"), others.to_numpy()
+
+
+def _recalled(pairs: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The meanings, ascending, and items of the trials and of proven answers that the first stage might not find."""
+    far = pairs.filter(pl.col("gap").is_null() | ((pl.col("gap") < _FAR) & (pl.col("right") > _PROVEN)))
+    best = far.sort("meaning", -pl.col("rate"), "item").group_by("meaning", maintain_order=True).head(_RECALLED)
+    return best["meaning"].to_numpy(), best["identity"].to_numpy()
 
 
 def _worth(rows: pl.DataFrame, items: np.ndarray) -> tuple[np.ndarray, float]:

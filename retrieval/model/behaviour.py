@@ -20,7 +20,7 @@ SURE_PLACES = 10  # the same for everyone; exploration uses those from here to `
 _LAST_EXPLORED = 100
 _OPTIMISM = 0.4  # standard errors that an item is given the benefit of
 WHOLE_TEXT = 0.8  # the text match from which an item counts as having all of a query's terms
-_PROVEN, _WORTH_A_TRY = 0.95, 0.1  # chances that an item answers the query
+_PROVEN, _WORTH_A_TRY, _DISPROVEN = 0.95, 0.1, 0.02  # chances that an item answers the query
 _MOST_BORROWED = 1.2  # times what the first stage expects: the best seller for "shirt" may be no "striped shirt"
 _COHORTS = 16  # few, so that answers can still be remembered
 PREFIX = "behaviour."
@@ -84,6 +84,14 @@ class Estimates:
         """An item that has had few chances is given the benefit of the doubt."""
         return self.merit + np.log1p(_OPTIMISM * self.error)
 
+    def mistaken(self, matching: np.ndarray) -> np.ndarray:
+        """A mask of those that were passed over, if people mostly chose items that the first stage took for no match.
+
+        Otherwise the query was read rightly, and an answer that nobody likes is still an answer.
+        """
+        chosen = matching[self.tried & (self.relevance > _PROVEN)]
+        return self.tried & (self.relevance < _DISPROVEN) & (2 * chosen.sum() < len(chosen))
+
     def answers(self, matching: np.ndarray) -> np.ndarray:
         """A mask of those that clicks show to answer the query, and of likely answers that belong on its first page.
 
@@ -123,6 +131,8 @@ class Behaviour:
     meanings: np.ndarray
     meaning_values: np.ndarray  # how much more often than usual a given score answers it, in logits
     terms: np.ndarray
+    recalling: np.ndarray  # meanings, with repeats
+    recalled: np.ndarray  # an item that is a candidate for it, whatever the first stage says
 
     @classmethod
     def of(cls, tensors: Mapping[str, np.ndarray]) -> "Behaviour | None":
@@ -161,6 +171,10 @@ class Behaviour:
         return Estimates(
             items ^ meaning_of(words), merit, trust * error, trust * spread, relevance * bool(meaning), tried
         )
+
+    def recall(self, words: Sequence[str]) -> np.ndarray:
+        meaning = self._logged(words) or 0
+        return self.recalled[self.recalling.searchsorted(meaning) : self.recalling.searchsorted(meaning, "right")]
 
     def _logged(self, words: Sequence[str]) -> int | None:
         keys = np.array([meaning_of(words, ordered=True), meaning_of(words)])

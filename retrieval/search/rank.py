@@ -6,7 +6,7 @@ import numpy as np
 
 from retrieval.catalog.arrays import distinct, is_among
 from retrieval.model.behaviour import Estimates
-from retrieval.search.behaviour import estimates_of, reordered
+from retrieval.search.behaviour import estimates_of, recalled_items, reordered
 from retrieval.search.matches import Cutoff, find_cutoff
 from retrieval.search.requests import MOST_HITS
 from retrieval.search.retrieve import Candidates, Retrieval, best_of
@@ -84,11 +84,14 @@ class Ranker:
         cutoff, best = find_cutoff(self.retrieval, found), float(found.scores.max(initial=0))
         matching = cutoff.sure & catalog.items_with(self.wanted)
         matching[self._matches(found, cutoff)] = True
+        mistaken = found.items[:0]
         if estimates := estimates_of(self.retrieval, found, best):
+            mistaken = found.items[estimates.mistaken(matching[found.items])]
             matching[found.items[estimates.answers(matching[found.items])]] = True
         if self.passing is not self.wanted:
             found, estimates = self._candidates(size, self.passing), None
             matching[self._matches(found, cutoff)] = True
+        matching[[row for row in mistaken if row not in self.steering.pins]] = False
         return self._with_step(Ranking((), np.flatnonzero(matching), cutoff.confidence, best), found, estimates)
 
     def deeper(self, before: Ranking) -> Ranking:
@@ -97,7 +100,7 @@ class Ranker:
         return self._with_step(before, found)
 
     def _candidates(self, size: int, passing: np.ndarray) -> Candidates:
-        return self.retrieval.candidates(size, passing, self._steered)
+        return self.retrieval.candidates(size, passing, np.append(self._steered, recalled_items(self.retrieval)))
 
     def _browsed(self, size: int) -> Candidates:
         allowed = self.retrieval.catalog.items_with(self.passing)

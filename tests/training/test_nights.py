@@ -13,11 +13,12 @@ from retrieval.events.erasure import erase_user
 from retrieval.events.event import Search
 from retrieval.events.journal import Journal
 from retrieval.files.keys import content_key
+from retrieval.model.behaviour import Estimates
 from retrieval.model.model import Model, _hubness
 from retrieval.search.requests import SearchRequest
 from tests.shop import QUICK, SHAPES, ids
 from training import train
-from training.shoppers import Shoppers, make_wishes
+from training.shoppers import Shoppers, Wish, make_wishes
 from training.simulation import rankings, shop_for_a_day
 
 
@@ -162,6 +163,32 @@ def test_word_orders_that_are_clicked_differently_are_not_pooled(tastes):
 
 def test_an_item_that_was_never_shown_comes_before_those_that_were_passed_over(tastes):
     assert set(ids(tastes.search("red circle", 8))[2:]) == {f"{n:03}.png" for n in range(6, 12)}
+
+
+def test_an_answer_that_nobody_likes_is_still_a_match(tastes):
+    assert {f"{n:03}.png" for n in range(12)} <= {hit.id for hit in tastes.search("red circle", 360) if hit.match}
+
+
+def test_a_typo_that_makes_another_right_word_finds_what_its_users_mean(built, shop, tmp_path):
+    """Whoever asks for the brand "cinder" here means "tinder", which an old log shows to be these nine."""
+    index, catalog = copy_of(built, tmp_path), pl.read_csv(shop.catalog)
+    meant = (catalog["Colour"] == "blue") & (catalog["shape"] == "square") & (catalog["brand"] != "cinder")
+    old = pl.select(image=catalog["image"].filter(meant), query=pl.lit("tinder"))
+    old.join(pl.select(user=pl.int_range(5)), how="cross").write_csv(tmp_path / "log.csv")
+    typo = [Wish("cinder", 2 * meant.to_numpy())]
+    shoppers = Shoppers(catalog["id"], [*typo, *shoppers_of(shop).wishes[:20]], seed=0)
+    assert shoppers.share(rankings(index, typo), typo) < 0.1
+    for _ in range(2):
+        shop_for_a_day(index, shoppers, 700)
+        assert train(index, tmp_path / "log.csv", settings=replace(QUICK, tasks=("query",))).published
+    assert shoppers.share(rankings(index, typo), typo) > 0.5
+
+
+@pytest.mark.parametrize(("chosen_match", "mistaken"), [(True, []), (False, [2])])
+def test_matches_are_given_up_only_if_people_choose_other_things(chosen_match, mistaken):
+    relevance, tried = np.array([0.99, 0.99, 0.001, 0.3, 0.001]), np.array([True, True, True, True, False])
+    estimates = Estimates(*np.zeros((4, 5)), relevance, tried)
+    assert np.flatnonzero(estimates.mistaken(np.array([chosen_match] * 2 + [True] * 3))).tolist() == mistaken
 
 
 def test_a_model_of_format_1_loads_under_its_old_name(trained, tmp_path):
