@@ -158,8 +158,9 @@ def _tune_mix(data: TrainingData, model: Model, fixed: dict[str, float], start: 
 
     with_titles = data.deciding == QUERY and data.catalogue.titles.nnz > 0
     names = ["strength", "hubs", "strength", *["links", "titles", "links"] * with_titles]
-    if data.deciding != QUERY:
-        names = ["brief", *names, "brief"]
+    if data.deciding != QUERY:  # trust in short texts comes last, or a few phrases would decide for long texts too
+        names.append("brief")
+        model = model if usual else replace(model, mix=replace(model.mix, **{"brief": 0} | fixed))
     for name in (name for name in names if name not in fixed):
         titles, values = name in ("links", "titles"), _CHOICES[name]
         if name == "strength" and data.deciding != QUERY:
@@ -170,7 +171,8 @@ def _tune_mix(data: TrainingData, model: Model, fixed: dict[str, float], start: 
             candidate = replace(model, mix=replace(model.mix, **{name: value}))
             qualities = _qualities(data, candidate, titles)
             # The usual setting, or last night's, is not given up for what may be chance, nor is hubness paid for.
-            gains = best_qualities is None or _is_better(qualities, best_qualities, bool(usual) or name == "hubs")
+            clearly = bool(usual) or (name == "hubs" and not best.mix.hubs)
+            gains = best_qualities is None or _is_better(qualities, best_qualities, clearly)
             if gains and agreed(candidate) >= LEAST_AGREEMENT:
                 best, best_qualities = candidate, qualities
         model = best
