@@ -88,14 +88,14 @@ def million(space):
     for label, where in filters.items():
         conditions, times, recalls = conditions_of(where), [], []
         rows = np.flatnonzero(catalog.items_with(passing_variants(catalog, conditions)))
-        for warming in (True, False):  # the first round brings the pages into memory
-            searcher = Searcher(searcher.generation, queries=searcher.queries)
-            for text, scores in zip(texts, exact, strict=True):
-                started = time.perf_counter()
-                hits = searcher.search(SearchRequest(text, where=conditions, literal=True)).hits
-                if not warming:
-                    times.append(1000 * (time.perf_counter() - started))
-                    recalls.append(np.isin([int(hit.id[:8]) for hit in hits], best_of(rows, scores, 10)).sum() / 10)
+        searcher = Searcher(searcher.generation, queries=searcher.queries)  # one that remembers no answer
+        for text in probe_texts():  # a store that has just been opened reads its pages from disk
+            searcher.search(SearchRequest(text, where=conditions, literal=True))
+        for text, scores in zip(texts, exact, strict=True):
+            started = time.perf_counter()
+            hits = searcher.search(SearchRequest(text, where=conditions, literal=True)).hits
+            times.append(1000 * (time.perf_counter() - started))
+            recalls.append(np.isin([int(hit.id[:8]) for hit in hits], best_of(rows, scores, 10)).sum() / 10)
         median, slowest = np.quantile(times, [0.5, 0.99]).tolist()
         show(f"filter: {label}", recall=float(np.mean(recalls)), median_ms=median, p99_ms=slowest)
     del searcher, exact
